@@ -1,0 +1,81 @@
+/**
+ * A real Redis through ioredis. Its own reconnection queues and resends commands, which would hide the very
+ * failures that tests look for. So a lost connection stays lost, and the next request opens a new one.
+ */
+import type { Redis } from "ioredis";
+import { EdgewardError, ignore } from "../../../src/support/errors.ts";
+import type { Command, Engine, Reply } from "./engine.ts";
+
+const CONNECT_TIMEOUT_MS = 5000;
+
+export async function connect(redisUrl: string): Promise<Engine> {
+  const ioredis = (await import("ioredis")).default;
+  let client: Redis | undefined;
+  let opening: Promise<Redis> | undefined;
+  let closed = false;
+
+  function unreachable(reason: string): EdgewardError {
+    // The host alone, since the URL may hold a password.
+    const { host } = new URL(redisUrl);
+    return new EdgewardError("redis-unreachable", `edgeward: cannot use the Redis at ${host}: ${reason}`);
+  }
+
+  async function open(): Promise<Redis> {
+    const fresh = new ioredis.Redis(redisUrl, {
+      lazyConnect: true,
+      retryStrategy: null,
+      enableOfflineQueue: false,
+      autoResendUnfulfilledCommands: false,
+      disableClientInfo: true,
+      disconnectTimeout: 0,
+    });
+    client = fresh;
+    // connect() says only "Connection is closed"; the cause comes as an event.
+    let reason: string | undefined;
+    fresh.on("error", (error: NodeJS.ErrnoException) => {
+      reason ??= error.message || error.code;
+    });
+    // The connectTimeout of ioredis does not cover a peer that accepts and then says nothing.
+    const timer = setTimeout(() => {
+      reason ??= `no answer in ${CONNECT_TIMEOUT_MS}ms`;
+      fresh.disconnect();
+    }, CONNECT_TIMEOUT_MS);
+    await fresh.connect().catch(ignore);
+    clearTimeout(timer);
+    if (fresh.status === "ready" && reason === undefined) return fresh;
+    fresh.disconnect();
+    throw unreachable(reason ?? "the connection was closed");
+  }
+
+  function reopen(): Promise<Redis> {
+    if (closed) return Promise.reject(unreachable("the local server is closed"));
+    opening ??= open().finally(() => {
+      opening = undefined;
+    });
+    return opening;
+  }
+
+  async function run(commands: readonly Command[]): Promise<Reply[]> {
+    const pipeline = (!opening && client?.status === "ready" ? client : await reopen()).pipeline();
+    for (const command of commands) {
+      // ioredis reshapes some replies (HGETALL into an object), but only under the lower-case name.
+      pipeline.callBuffer(command[0].toUpperCase(), command.slice(1));
+    }
+    const outcomes = (await pipeline.exec()) ?? [];
+    return outcomes.map(([error, reply]) => {
+      if (error && error.name !== "ReplyError") throw unreachable("the connection was lost");
+      return error ?? (reply as Reply);
+    });
+  }
+
+  await reopen();
+  return {
+    name: "external",
+    redisUrl,
+    run,
+    async close() {
+      closed = true;
+      client?.disconnect();
+    },
+  };
+}
