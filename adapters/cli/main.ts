@@ -1,0 +1,49 @@
+#!/usr/bin/env node
+/** The `edgeward` command. Each subcommand is one file, loaded only when it is asked for. */
+import { EdgewardError } from "../../src/support/errors.ts";
+
+interface Subcommand {
+  summary: string;
+  /** `run` gets the arguments after the subcommand's name, and gives the exit code. */
+  load(): Promise<{ run(args: string[]): Promise<number> }>;
+}
+
+const SUBCOMMANDS = new Map<string, Subcommand>([
+  [
+    "redis",
+    { summary: "Serve a local Redis over Upstash's REST protocol", load: () => import("./redis.ts") },
+  ],
+]);
+
+const HELP = `Usage: edgeward <command> [options]
+
+${[...SUBCOMMANDS].map(([name, { summary }]) => `  ${name.padEnd(8)}${summary}`).join("\n")}
+
+Run "edgeward <command> --help" for a command's options.`;
+
+async function main([name, ...args]: string[]): Promise<number> {
+  if (name === undefined || name === "--help" || name === "-h") {
+    console.log(HELP);
+    return 0;
+  }
+  const subcommand = SUBCOMMANDS.get(name);
+  if (!subcommand) {
+    console.error(`edgeward: unknown command ${JSON.stringify(name)}; see "edgeward --help"`);
+    return 2;
+  }
+  try {
+    return await (await subcommand.load()).run(args);
+  } catch (error) {
+    if (error instanceof EdgewardError) {
+      console.error(error.message);
+      return error.code === "invalid-option" ? 2 : 1;
+    }
+    const { code, message } = error as NodeJS.ErrnoException;
+    // Anything else is a bug, and its stack is worth having.
+    if (!code?.startsWith("ERR_PARSE_ARGS")) throw error;
+    console.error(`edgeward: ${message.split(/\.\s/)[0]}; see "edgeward ${name} --help"`);
+    return 2;
+  }
+}
+
+process.exitCode = await main(process.argv.slice(2));
