@@ -56,15 +56,18 @@ export async function connect(redisUrl: string): Promise<Engine> {
   }
 
   async function run(commands: readonly Command[]): Promise<Reply[]> {
-    const pipeline = (!opening && client?.status === "ready" ? client : await reopen()).pipeline();
-    for (const command of commands) {
+    const ready = !opening && client?.status === "ready" ? client : await reopen();
+    // Corking gives one write, as ioredis's pipeline() does, for less CPU.
+    ready.stream.cork();
+    const pending = commands.map((command) =>
       // ioredis reshapes some replies (HGETALL into an object), but only under the lower-case name.
-      pipeline.callBuffer(command[0].toUpperCase(), command.slice(1));
-    }
-    const outcomes = (await pipeline.exec()) ?? [];
-    return outcomes.map(([error, reply]) => {
-      if (error && error.name !== "ReplyError") throw unreachable("the connection was lost");
-      return error ?? (reply as Reply);
+      ready.sendCommand(new ioredis.Command(command[0].toUpperCase(), command.slice(1))),
+    );
+    ready.stream.uncork();
+    return (await Promise.allSettled(pending)).map((outcome) => {
+      if (outcome.status === "fulfilled") return outcome.value as Reply;
+      if (outcome.reason instanceof ioredis.ReplyError) return outcome.reason as Error;
+      throw unreachable("the connection was lost");
     });
   }
 

@@ -38,6 +38,11 @@ function toReply(value: RedisValue): Reply {
   }
 }
 
+/** The engine lacks ECHO, and PING with an argument does the same. */
+function withoutEcho(command: Command): Command {
+  return command.length === 2 && /^echo$/i.test(command[0]) ? ["PING", ...command.slice(1)] : command;
+}
+
 export async function startEmbedded(): Promise<Engine> {
   const { createInMemoryClient } = await import("js-redis-server");
   const client = await createInMemoryClient();
@@ -49,7 +54,7 @@ export async function startEmbedded(): Promise<Engine> {
     const replies: Reply[] = [];
     for (const command of commands) {
       try {
-        replies.push((await client.command(...command)) as Reply);
+        replies.push((await client.command(...withoutEcho(command))) as Reply);
       } catch (error) {
         replies.push(new Error(`ERR ${error instanceof Error ? error.message : error}`));
       }
