@@ -1,0 +1,43 @@
+/** Key names. They hold digests, never ids, and they must not change: docs/storage.md says why. */
+import { digestOf } from "../support/digest.ts";
+import { invalid, matching } from "../support/options.ts";
+
+/** Whom a key belongs to. Each kind is a namespace of its own. */
+export interface Subject {
+  kind: "user" | "address" | "anonymous" | "global" | "once";
+  id: string;
+}
+
+export function checkPrefix(prefix: unknown = "edgeward"): string {
+  // A brace would take the place of the hash tag.
+  return matching(
+    "prefix",
+    prefix,
+    /^[!-z|~]{1,64}$/,
+    "1 to 64 printable ASCII characters, with no space or brace",
+  );
+}
+
+/** The start of all of a subject's keys. The braces are a hash tag, which keeps those keys in one slot. */
+export function subjectKey(prefix: string, { kind, id }: Subject): string {
+  return `${prefix}:{${digestOf(kind, id).slice(0, 32)}}`;
+}
+
+export function recordKey(prefix: string, owner: Subject, key: string): string {
+  return `${subjectKey(prefix, owner)}:record:${digestOf(key).slice(0, 32)}`;
+}
+
+export const GLOBAL: Subject = { kind: "global", id: "global" };
+export const ONCE: Subject = { kind: "once", id: "" };
+export const ANONYMOUS: Subject = { kind: "anonymous", id: "" };
+
+/** The number 42 and the string "42" are one id. An id that is too long is left out of the message. */
+export function checkId(name: string, value: unknown): string {
+  const id = Number.isFinite(value) ? String(value) : value;
+  if (typeof id === "string" && id.length >= 1 && id.length <= 4096) return id;
+  return invalid(
+    name,
+    "a number, or a string of 1 to 4096 characters",
+    typeof id === "string" ? id.length : id,
+  );
+}

@@ -1,0 +1,79 @@
+import { checkNames, wholeNumber } from "../../support/options.ts";
+import { toClock } from "../clock.ts";
+import { checkPrefix } from "../keys.ts";
+import type { Store } from "../store.ts";
+import { DEFAULT_MAX_COUNTERS, MemoryCounters } from "./counters.ts";
+import { MemoryRecords } from "./records.ts";
+
+export interface MemoryStoreOptions {
+  /** The clock, in epoch milliseconds. Default `Date.now`. */
+  now?: () => number;
+  /** Goes into `downstreamKey`, as with `redisStore`. Default `"edgeward"`. */
+  prefix?: string;
+  /** Past this many live records, new keys are refused. Default 100,000. */
+  maxRecords?: number;
+  /** Once stored results reach this size, new keys are refused. Default 128 MiB. */
+  maxBytes?: number;
+  /** Past this many counters, the least recently used are forgotten. Default 100,000. */
+  maxCounters?: number;
+}
+
+export interface MemoryStore extends Store {
+  /** What the store holds now, expired entries that it has not come across yet included. */
+  size(): { counters: number; records: number; bytes: number };
+}
+
+/**
+ * A store for one process: tests, and single servers that can afford to forget on a restart.
+ * It starts no timers. When it is full it refuses new keys, and never forgets a live one.
+ */
+export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
+  checkNames("memoryStore's options", options, ["now", "prefix", "maxRecords", "maxBytes", "maxCounters"]);
+  const now = toClock(options.now);
+  const counters = new MemoryCounters(
+    now,
+    wholeNumber("maxCounters", options.maxCounters ?? DEFAULT_MAX_COUNTERS, 2),
+  );
+  const claims = new MemoryRecords({
+    maxRecords: wholeNumber("maxRecords", options.maxRecords ?? 100_000),
+    maxBytes: wholeNumber("maxBytes", options.maxBytes ?? 128 * 2 ** 20),
+  });
+
+  return {
+    prefix: checkPrefix(options.prefix),
+    now,
+    size: () => ({
+      counters: counters.states.size,
+      records: claims.records.size,
+      bytes: claims.records.weight,
+    }),
+
+    async admit(ticket) {
+      if (!ticket.claim) return counters.admit(ticket);
+      const { verdict, take } = claims.examine(ticket.token, ticket.claim, now());
+      const isRepeat = verdict.kind === "admitted" || verdict.kind === "released";
+      const admission = counters.decide(
+        ticket,
+        verdict,
+        (check) => !!take || (check.countReplays && !isRepeat),
+      );
+      if (admission.verdict.kind === "admitted") take?.();
+      return admission;
+    },
+
+    async renew(ticket, attempt, extraMs) {
+      const isOwner = !ticket.claim || claims.renew(ticket.token, ticket.claim, attempt, extraMs, now());
+      return isOwner && counters.renew(ticket, attempt, extraMs);
+    },
+
+    async release(ticket) {
+      if (ticket.claim) claims.release(ticket.token, ticket.claim, now());
+      return counters.release(ticket);
+    },
+
+    settle: async (token, claim, attempt, payload) => claims.settle(token, claim, attempt, payload, now()),
+    refund: (checks, chargedAt) => counters.refund(checks, chargedAt),
+    reset: async (key) => counters.states.delete(key),
+    inspect: async (key, resolution) => claims.inspect(key, resolution, now()),
+  };
+}

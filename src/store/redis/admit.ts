@@ -1,0 +1,132 @@
+import type { CallScope } from "../call-scope.ts";
+import { type Admission, type Decision, markerKey, type Ticket, type Verdict } from "../store.ts";
+import { CLOCK } from "./clock.lua.ts";
+import type { RunScript } from "./connection.ts";
+import { COUNTERS, PERMITS } from "./counters.lua.ts";
+import { RECORDS } from "./records.lua.ts";
+
+/**
+ * KEYS   a counter for each check; then, for a claim, the record and the token's release marker
+ * ARGV   3 token, 4 fingerprint, 5 lease, 6 ttl, 7 mode ("peek", "rerun" or ""), then one for each check:
+ *        "algorithm limit window cost burst flags", with the flags "d" for dryRun and "r" for countReplays
+ * Reply  verdict, its detail, attempt, now, "refused" if TIME was; then remaining, reset and wait for each
+ *        check, where a wait of "never" is a cost that cannot fit
+ *
+ * A repeat of a call that took the claim is "admitted" again and charged nothing. MGET takes a key of another
+ * type for a missing one, so a new record is written with NX, and before anything else.
+ */
+const ADMIT = `${CLOCK}${RECORDS}${COUNTERS}${PERMITS}
+local token, fingerprint, mode, count = ARGV[3], ARGV[4], ARGV[7], #ARGV - 7
+local recordKey = KEYS[count + 1]
+local stored = redis.call("MGET", unpack(KEYS))
+local verdict, detail, attempt, isNew = "admitted", "", 1, true
+
+local record = recordKey and parse(stored[count + 1])
+if recordKey and stored[count + 2] then
+  verdict, isNew = "released", false
+elseif record then
+  isNew, attempt = false, record.attempt or 0
+  if record.state == "unreadable" then verdict = "unreadable"
+  elseif record.fingerprint ~= fingerprint then verdict, detail = "mismatch", record.fingerprint
+  elseif record.state == "finished" then verdict, detail = "finished", record.rest
+  elseif record.token == token then verdict = "admitted"
+  elseif not leaseHasEnded(recordKey, record) then verdict = "running"
+  elseif mode == "rerun" then isNew, attempt = true, attempt + 1
+  else verdict = "abandoned" end
+end
+local isReplay = verdict ~= "admitted" and verdict ~= "released"
+
+local now, timeRefused = 0, ""
+if count > 0 then now, timeRefused = readTime() end
+local reply, charges = { verdict, detail, attempt, now, timeRefused }, {}
+for index = 1, count do
+  local algorithm, limit, window, cost, burst, flags = string.match(ARGV[7 + index], "(%l+) (%d+) (%d+) (%d+) (%d+) (%l*)")
+  limit, window, cost, burst = limit + 0, window + 0, cost + 0, burst + 0
+  local remaining, reset, wait, text, chargedReset =
+    algorithms[algorithm](stored[index] or "", now, limit, window, cost, burst, KEYS[index])
+  if cost > burst then wait = "never" end
+  if not (isNew or isReplay and string.find(flags, "r")) then wait = 0
+  elseif wait == 0 then charges[index] = cost > 0 and { cost, chargedReset, text, window }
+  elseif not string.find(flags, "d") then reply[1], reply[2] = "limited", "" end
+  reply[3 + index * 3], reply[4 + index * 3], reply[5 + index * 3] = math.max(0, remaining), reset, wait
+end
+if reply[1] == "limited" or mode == "peek" then return reply end
+
+if recordKey and isNew and not write(recordKey, "running", token, fingerprint, attempt, ARGV[5] + 0, ARGV[6] + 0,
+    record and record.token or "", not stored[count + 1]) then
+  reply[1] = "unreadable"
+  return reply
+end
+for index = 1, count do
+  if charges[index] then
+    local key, cost, reset, text, window = KEYS[index], unpack(charges[index], 1, 4)
+    if text then
+      redis.call("SET", key, text, "PX", reset + slack)
+    else
+      redis.call("ZREMRANGEBYSCORE", key, "-inf", now)
+      redis.call("ZADD", key, now + window, token)
+      keepPermits(key, window)
+    end
+    reply[3 + index * 3], reply[4 + index * 3] = reply[3 + index * 3] - cost, reset
+  end
+end
+return reply`;
+
+type Reply = [
+  kind: Verdict["kind"],
+  detail: string,
+  attempt: number,
+  at: number,
+  timeRefused: string,
+  ...unknown[],
+];
+
+const KINDS = [
+  "admitted",
+  "finished",
+  "mismatch",
+  "limited",
+  "running",
+  "abandoned",
+  "unreadable",
+  "released",
+];
+
+export function admit(run: RunScript, ticket: Ticket, scope: CallScope): Promise<Admission> {
+  const { token, checks, claim } = ticket;
+  const keys = checks.map((check) => check.key);
+  if (claim) keys.push(claim.key, markerKey(claim, token));
+  const mode = ticket.peek ? "peek" : claim?.rerun ? "rerun" : "";
+  const args = [token, claim?.fingerprint ?? "", claim?.leaseMs ?? 0, claim?.ttlMs ?? 0, mode];
+  for (const { algorithm, limit, windowMs, cost, burst, dryRun, countReplays } of checks) {
+    args.push(
+      `${algorithm} ${limit} ${windowMs} ${cost} ${burst} ${dryRun ? "d" : ""}${countReplays ? "r" : ""}`,
+    );
+  }
+
+  return run(ADMIT, keys, args, scope, (reply) => {
+    const [kind, detail, attempt, at, timeRefused] = reply as Reply;
+    if (!KINDS.includes(kind) || reply.length !== 5 + checks.length * 3) return undefined;
+    if (timeRefused) {
+      const message = "edgeward: Redis refuses TIME in scripts, so limits follow each server's own clock";
+      scope.emit({ type: "warning", code: "time-refused", message });
+    }
+    const decisions = checks.map(({ limit }, index): Decision => {
+      const [remaining, resetMs, wait] = reply.slice(5 + index * 3) as [number, number, number | "never"];
+      return {
+        allowed: wait === 0,
+        limit,
+        remaining,
+        resetMs,
+        retryAfterMs: wait === "never" ? Infinity : wait,
+      };
+    });
+    return { verdict: toVerdict(kind, detail, attempt), decisions, at };
+  });
+}
+
+function toVerdict(kind: Verdict["kind"], detail: string, attempt: number): Verdict {
+  if (kind === "admitted") return { kind, attempt };
+  if (kind === "finished") return { kind, payload: detail };
+  return kind === "mismatch" ? { kind, fingerprint: detail } : { kind };
+}

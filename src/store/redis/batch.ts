@@ -1,0 +1,58 @@
+/**
+ * Lets concurrent calls share a pipeline, since an HTTP call costs far more than the script that it carries.
+ *
+ * A call leaves on the next turn of the event loop, with whatever has arrived by then. While two pipelines
+ * are in flight it waits for one of them, which makes batches grow with load, but only for `MAX_HOLD_MS`:
+ * neither a slow link nor a hung pipeline can add more than that.
+ */
+import { nextTurn } from "../../support/runtime.ts";
+import type { ScriptCall } from "./scripts.ts";
+
+const MAX_COMMANDS = 256;
+/** Even with every character escaped, far below Upstash's 10 MB. A larger call travels alone. */
+const MAX_CHARACTERS = 512 * 1024;
+const EAGER_PIPELINES = 2;
+const MAX_HOLD_MS = 4;
+
+export function batched(send: (calls: ScriptCall[]) => Promise<void>): (call: ScriptCall) => void {
+  let queue: ScriptCall[] = [];
+  let characters = 0;
+  let inFlight = 0;
+  let isScheduled = false;
+  let holdTimer: ReturnType<typeof setTimeout> | undefined;
+
+  function flush(): void {
+    clearTimeout(holdTimer);
+    holdTimer = undefined;
+    if (queue.length === 0) return;
+    const calls = queue;
+    queue = [];
+    characters = 0;
+    inFlight++;
+    send(calls).then(() => {
+      inFlight--;
+      if (queue.length > 0) schedule();
+    });
+  }
+
+  function schedule(): void {
+    if (inFlight >= EAGER_PIPELINES) {
+      holdTimer ??= setTimeout(flush, MAX_HOLD_MS);
+    } else if (!isScheduled) {
+      isScheduled = true;
+      nextTurn(() => {
+        isScheduled = false;
+        flush();
+      });
+    }
+  }
+
+  return (call) => {
+    let size = 0;
+    for (const operand of call.operands) size += typeof operand === "string" ? operand.length : 16;
+    if (characters + size > MAX_CHARACTERS) flush();
+    characters += size;
+    if (queue.push(call) >= MAX_COMMANDS) flush();
+    else schedule();
+  };
+}

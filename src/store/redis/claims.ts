@@ -1,0 +1,146 @@
+/** The scripts that change a claim once it is taken. Each checks the token, so each is safe to run twice. */
+import type { CallScope } from "../call-scope.ts";
+import { type Claim, isPermit, markerKey, type RecordView, type Resolution, type Ticket } from "../store.ts";
+import { CLOCK } from "./clock.lua.ts";
+import type { RunScript } from "./connection.ts";
+import { PERMITS } from "./counters.lua.ts";
+import { RECORDS } from "./records.lua.ts";
+
+/** Replies are tagged, so that no failure in a client or proxy can pass for success. */
+export function decodeDone([tag]: unknown[]): boolean | undefined {
+  return tag === "done" || tag === "stale" ? tag === "done" : undefined;
+}
+
+function heldKeys({ checks, claim, token }: Ticket): string[] {
+  const keys = checks.filter(isPermit).map((check) => check.key);
+  return claim ? [...keys, claim.key, markerKey(claim, token)] : keys;
+}
+
+/**
+ * KEYS   each set of permits; then, for a claim, the record and the token's release marker
+ * ARGV   3 token, 4 fingerprint, 5 lease, 6 ttl, 7 attempt, then each permit's lease
+ * Reply  "done", or "stale" after a takeover or a release
+ *
+ * A record that has gone, in a failover or an eviction, is written again.
+ */
+const RENEW = `${CLOCK}${RECORDS}${PERMITS}
+local token, count = ARGV[3], #ARGV - 7
+local recordKey = KEYS[count + 1]
+if recordKey then
+  local stored = redis.call("MGET", recordKey, KEYS[count + 2])
+  local record = parse(stored[1])
+  if stored[2] or record and record.token ~= token then return { "stale" } end
+  if not record or record.state == "running" then
+    write(recordKey, "running", token, ARGV[4], ARGV[7], ARGV[5] + 0, ARGV[6] + 0, record and record.rest or "")
+  end
+end
+for index = 1, count do
+  local lease = ARGV[7 + index] + 0
+  redis.call("ZADD", KEYS[index], "XX", readTime() + lease, token)
+  keepPermits(KEYS[index], lease)
+end
+return { "done" }`;
+
+export function renew(
+  run: RunScript,
+  ticket: Ticket,
+  attempt: number,
+  extraMs: number,
+  scope: CallScope,
+): Promise<boolean> {
+  const { token, claim, checks } = ticket;
+  const args = [token, claim?.fingerprint ?? "", (claim?.leaseMs ?? 0) + extraMs, claim?.ttlMs ?? 0, attempt];
+  for (const { windowMs } of checks.filter(isPermit)) args.push(windowMs + extraMs);
+  return run(RENEW, heldKeys(ticket), args, scope, decodeDone);
+}
+
+/**
+ * KEYS   the record
+ * ARGV   3 token, 4 fingerprint, 5 ttl, 6 attempt, 7 payload
+ * Reply  "done", or "stale" after a takeover
+ */
+const SETTLE = `${CLOCK}${RECORDS}
+local record = parse(redis.call("GET", KEYS[1]))
+if record and record.token ~= ARGV[3] then return { "stale" } end
+if not record or record.state == "running" then
+  write(KEYS[1], "finished", ARGV[3], ARGV[4], ARGV[6], 0, ARGV[5] + 0, ARGV[7])
+end
+return { "done" }`;
+
+export function settle(
+  run: RunScript,
+  token: string,
+  claim: Claim,
+  attempt: number,
+  payload: string,
+  scope: CallScope,
+): Promise<boolean> {
+  return run(
+    SETTLE,
+    [claim.key],
+    [token, claim.fingerprint, claim.ttlMs, attempt, payload],
+    scope,
+    decodeDone,
+  );
+}
+
+/**
+ * KEYS   as for RENEW
+ * ARGV   3 token, 4 the claim's lease, 5 the number of sets of permits
+ * Reply  "done"
+ *
+ * Releasing a rerun gives the record back to the owner that it was taken from, with its lease ended.
+ */
+const RELEASE = `${CLOCK}${RECORDS}
+local token, count = ARGV[3], ARGV[5] + 0
+local recordKey = KEYS[count + 1]
+local record = recordKey and parse(redis.call("MGET", recordKey)[1])
+for index = 1, count do redis.call("ZREM", KEYS[index], token) end
+if recordKey then redis.call("SET", KEYS[count + 2], "1", "PX", ARGV[4]) end
+if record and record.token == token and record.state == "running" then
+  if record.attempt == 1 then
+    redis.call("DEL", recordKey)
+  else
+    local ttl = clock and record.expiresAt > 0 and record.expiresAt - clock or redis.call("PTTL", recordKey)
+    write(recordKey, "running", record.rest, record.fingerprint, record.attempt - 1, 0, math.max(1, ttl), "")
+  end
+end
+return { "done" }`;
+
+export async function release(run: RunScript, ticket: Ticket, scope: CallScope): Promise<void> {
+  const args = [ticket.token, ticket.claim?.leaseMs ?? 0, ticket.checks.filter(isPermit).length];
+  await run(RELEASE, heldKeys(ticket), args, scope, decodeDone);
+}
+
+/**
+ * KEYS   the record
+ * ARGV   3 the states in which to resolve it, 4 ttl, 5 the payload to give it (left out to delete it)
+ * Reply  state, fingerprint, attempt and payload, as they were found
+ *
+ * A script rather than a GET, which a replica may answer with an older record.
+ */
+const INSPECT = `${CLOCK}${RECORDS}
+local key = KEYS[1]
+local text = redis.pcall("GET", key)
+local record = type(text) == "table" and { state = "unreadable" } or parse(text) or { state = "absent" }
+local state = record.state == "running" and leaseHasEnded(key, record) and "abandoned" or record.state
+if string.find(ARGV[3], state) then
+  if ARGV[5] then write(key, "finished", "", record.fingerprint, record.attempt, 0, ARGV[4] + 0, ARGV[5])
+  else redis.call("DEL", key) end
+end
+return { state, record.fingerprint or "", record.attempt or 0, state == "finished" and record.rest or "" }`;
+
+const STATES = ["absent", "running", "abandoned", "finished", "unreadable"];
+
+export function inspect(
+  run: RunScript,
+  key: string,
+  resolution: Resolution | undefined,
+  scope: CallScope,
+): Promise<RecordView> {
+  const args = [resolution?.from.join() ?? "", resolution?.ttlMs ?? 0];
+  if (resolution?.payload !== undefined) args.push(resolution.payload);
+  return run(INSPECT, [key], args, scope, ([state, fingerprint, attempt, payload]) =>
+    STATES.includes(state as string) ? ({ state, fingerprint, attempt, payload } as RecordView) : undefined,
+  );
+}

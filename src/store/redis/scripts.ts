@@ -1,0 +1,76 @@
+/**
+ * Runs Lua by its hash, and sends the source only when Redis asks for it. A call that met NOSCRIPT or a
+ * refused flag has not run, so it is always safe to send again.
+ */
+import { encodeUtf8, toHex } from "../../support/bytes.ts";
+import { type CallScope, outOfCalls, StoreError } from "../call-scope.ts";
+import { describeFailure } from "./failures.ts";
+import type { Command, Reply, Transport } from "./transport.ts";
+
+/** Without this, Upstash locks the whole database for each script. Stock Redis refuses the line. */
+export const KEY_LOCKING = "#!lua flags=allow-key-locking\n";
+export const KEY_LOCKING_REFUSED = /shebang|near '#'/;
+
+/** By hash, with the source, with the source but no flag, and once more for a flush in between. */
+const MAX_ROUNDS = 4;
+
+export interface ScriptCall {
+  script: string;
+  /** The number of keys, the keys and the arguments. */
+  operands: Command;
+  scope: CallScope;
+  resolve(result: unknown): void;
+  reject(error: StoreError): void;
+}
+
+/** Gives a function that sends calls in one pipeline and settles each of them. It never rejects. */
+export function createScriptRunner(transport: Transport): (calls: ScriptCall[]) => Promise<void> {
+  // Hashes and not promises of them: on Workers, a request must not wait on another's promise.
+  let flavour = { header: KEY_LOCKING, hashes: new Map<string, string>() };
+
+  /** Gives the calls that have to be sent again. */
+  async function sendRound(calls: ScriptCall[], withSource: boolean): Promise<ScriptCall[]> {
+    const { header, hashes } = flavour;
+    const loaded = new Set<string>();
+    const commands: Command[] = [];
+    for (const { script, operands } of calls) {
+      if (!hashes.has(script))
+        hashes.set(script, toHex(await crypto.subtle.digest("SHA-1", encodeUtf8(header + script))));
+      // A pipeline runs in order, so one EVAL serves the calls after it.
+      if (withSource && !loaded.has(script)) {
+        loaded.add(script);
+        commands.push(["EVAL", header + script, ...operands]);
+      } else {
+        commands.push(["EVALSHA", hashes.get(script) as string, ...operands]);
+      }
+    }
+    const replies = await transport(commands);
+    return calls.filter((call, index) => {
+      const { result, error } = replies[index] as Reply;
+      if (!error) call.resolve(result);
+      else if (/^(ERR )?NOSCRIPT/.test(error)) return true;
+      else if (!header || !KEY_LOCKING_REFUSED.test(error)) call.reject(describeFailure(String(error)));
+      else {
+        if (flavour.header) flavour = { header: "", hashes: new Map() };
+        return true;
+      }
+      return false;
+    });
+  }
+
+  return async (calls) => {
+    let pending = calls;
+    try {
+      for (let round = 1; pending.length > 0; round++) {
+        if (round > MAX_ROUNDS)
+          throw new StoreError("rejected", "Redis does not keep the scripts that it is sent");
+        // Only calls on Workers have a finite budget, and those travel alone.
+        if (pending.some(({ scope }) => --scope.budget.callsLeft < 0)) throw outOfCalls();
+        pending = await sendRound(pending, round > 1);
+      }
+    } catch (error) {
+      const failure = describeFailure(error);
+      for (const call of pending) call.reject(failure);
+    }
+  };
+}

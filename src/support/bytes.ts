@@ -1,0 +1,40 @@
+export type Bytes = Uint8Array<ArrayBuffer>;
+
+let encoder: TextEncoder | undefined;
+let decoder: TextDecoder | undefined;
+
+export function encodeUtf8(text: string): Bytes {
+  encoder ??= new TextEncoder();
+  return encoder.encode(text);
+}
+
+/** Gives text that encodes to exactly these bytes, a BOM included, or nothing if they are not UTF-8. */
+export function decodeUtf8(bytes: Bytes): string | undefined {
+  decoder ??= new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+  try {
+    return decoder.decode(bytes);
+  } catch {
+    return undefined;
+  }
+}
+
+/** One character for each byte, so that string methods work on any bytes without loss. */
+export function toBinaryString(bytes: Bytes): string {
+  let text = "";
+  for (let start = 0; start < bytes.length; start += 8192) {
+    text += String.fromCharCode.apply(null, bytes.subarray(start, start + 8192) as unknown as number[]);
+  }
+  return text;
+}
+
+export function fromBinaryString(text: string): Bytes {
+  const bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  return bytes;
+}
+
+export function toHex(buffer: ArrayBuffer): string {
+  let hex = "";
+  for (const byte of new Uint8Array(buffer)) hex += (256 + byte).toString(16).slice(1);
+  return hex;
+}
