@@ -1,0 +1,112 @@
+import { bodyWasUsed, type RequestBody, readBody, withBody } from "../http/body.ts";
+import type { Platform } from "../http/platform.ts";
+import type { Bytes } from "../support/bytes.ts";
+import { ignore } from "../support/errors.ts";
+import { invalid, requiredFunction } from "../support/options.ts";
+import { guardRequest } from "./guard.ts";
+import type { Inspectable } from "./identify.ts";
+import { type GuardOptions, type Settings, toSettings } from "./options.ts";
+import { Passage } from "./passage.ts";
+import { claimedVisits, type GuardState, Visit } from "./visit.ts";
+
+/** What `createGuard` gives to callbacks. */
+export interface FetchContext<Env = unknown> {
+  readonly request: Request;
+  readonly platform: Platform<Env>;
+}
+
+export type Handler = (request: Request, state: GuardState) => Response | Promise<Response>;
+export type Guard<Env = unknown> = (
+  request: Request,
+  handler: Handler,
+  platform?: Platform<Env>,
+) => Promise<Response>;
+
+/** Hands out the request and, once its body is buffered, a fresh copy whenever the last has been read. */
+class RereadableContext<Env> implements FetchContext<Env> {
+  readonly platform: Platform<Env>;
+  #request: Request;
+  #bytes: Bytes | undefined;
+
+  constructor(request: Request, platform: Platform<Env>) {
+    this.#request = request;
+    this.platform = platform;
+  }
+
+  get request(): Request {
+    if (this.#bytes && this.#request.bodyUsed) this.keepBody(this.#bytes);
+    return this.#request;
+  }
+
+  keepBody(bytes: Bytes): void {
+    this.#bytes = bytes;
+    this.#request = withBody(this.#request, bytes);
+  }
+}
+
+class FetchPassage<Env> extends Passage<FetchContext<Env>> implements Inspectable<FetchContext<Env>> {
+  declare readonly context: RereadableContext<Env>;
+  readonly #handler: Handler;
+
+  constructor(
+    settings: Settings<FetchContext<Env>>,
+    request: Request,
+    handler: Handler,
+    platform: Platform<Env>,
+  ) {
+    super(
+      settings,
+      claimedVisits.get(request) ?? new Visit(request),
+      new RereadableContext(request, platform),
+    );
+    this.#handler = requiredFunction("handler", handler);
+  }
+
+  get request(): Request {
+    return this.context.request;
+  }
+
+  get platform(): Platform {
+    return this.context.platform;
+  }
+
+  async bufferBody(maxBytes: number): Promise<RequestBody | undefined> {
+    if (this.request.bodyUsed) throw bodyWasUsed();
+    const body = await readBody(this.request, maxBytes);
+    if (body) this.context.keepBody(body.bytes);
+    return body;
+  }
+
+  async runHandler(): Promise<Response> {
+    const { request, visit } = this;
+    if (visit.idempotency) claimedVisits.set(request, visit);
+    const response = await this.#handler(request, visit);
+    return response?.headers ? response : invalid("the handler's result", "a Response", response);
+  }
+
+  waitUntil(work: Promise<unknown>): void {
+    this.context.platform.waitUntil?.(work);
+  }
+
+  caughtError = ignore;
+  detach = ignore;
+}
+
+/**
+ * The guard for any server that speaks the Fetch API.
+ *
+ * ```ts
+ * const guard = createGuard({ store, user: ({ request }) => userOf(request), timeout: "5s", idempotency: true });
+ * const response = await guard(request, (request, { signal }) => charge(request, signal), platform);
+ * ```
+ */
+export function createGuard<Env = unknown>(options: GuardOptions<FetchContext<Env>>): Guard<Env> {
+  const settings = toSettings(options);
+  return async function guard(request, handler, platform = {}) {
+    const passage = new FetchPassage(settings, request, handler, platform);
+    // There is no answer only behind another guard's 504, where it is not read.
+    const response = (await guardRequest(settings, passage)) ?? new Response(null, { status: 504 });
+    passage.leave(response);
+    return response;
+  };
+}

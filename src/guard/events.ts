@@ -1,0 +1,25 @@
+import type { RefusalCode } from "../http/problem.ts";
+import type { Settlement } from "../idempotency/claim.ts";
+import type { PolicyDecision } from "../rate-limit/check.ts";
+import type { StoreEvent } from "../store/call-scope.ts";
+
+export type EventBody =
+  /** The handler is about to start. `attempt` is set for a request with a key. */
+  | { type: "admitted"; decisions: readonly PolicyDecision[]; attempt?: number | undefined }
+  | { type: "replayed"; status: number }
+  /** The guard answered by itself. A timeout has the code `"timeout"`. */
+  | {
+      type: "refused";
+      code: RefusalCode;
+      status: number;
+      retryAfterMs?: number | undefined;
+      decisions: readonly PolicyDecision[];
+    }
+  /** A request with a key has ended. `late`: its client had already been given a 504. */
+  | { type: "settled"; outcome: Settlement; late: boolean }
+  /** The handler threw after its 504. */
+  | { type: "late-error"; error: unknown }
+  | StoreEvent;
+
+/** `elapsedMs` runs from the request's arrival at the middleware. */
+export type GuardEvent = EventBody & { elapsedMs: number };

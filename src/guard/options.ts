@@ -1,0 +1,70 @@
+import { type Trust, type TrustProxy, toTrust } from "../http/address.ts";
+import { type Dialect, toDialects } from "../http/rate-limit-fields.ts";
+import { type Idempotency, type IdempotencyOptions, toIdempotency } from "../idempotency/options.ts";
+import { FAILURE_POLICIES, type FailurePolicy } from "../rate-limit/fallback.ts";
+import { type Limit, type RateLimitOption, toLimits } from "../rate-limit/policy.ts";
+import { checkStore, type Store } from "../store/store.ts";
+import { checkNames, oneOf, optionalFunction } from "../support/options.ts";
+import { type Timeout, type TimeoutOption, toTimeout } from "../timeout/options.ts";
+import { COMMON_OPTIONS, type CommonOptions, type CommonSettings, toCommonSettings } from "./passage.ts";
+
+export type UserId = string | number | null | undefined;
+
+/** The options of every middleware that uses a store. */
+export interface StoreOptions<Context> extends CommonOptions<Context> {
+  /** A store, or a function that is called once per isolate to make one, for Workers bindings. */
+  store?: Store | ((context: Context) => Store) | undefined;
+  /** Gives the caller's id, unique across tenants. Null, undefined or `""` means no user. */
+  user?: ((context: Context) => UserId | Promise<UserId>) | undefined;
+  /** What limits do when the store fails. Default `"local"`. A request with a key always gets a 503. */
+  onStoreError?: FailurePolicy | undefined;
+  /** The RateLimit fields to send. Default `"draft-8"`. */
+  headers?: Dialect | readonly Dialect[] | false | undefined;
+  /** Whose X-Forwarded-For to believe. Default nobody's. */
+  trustProxy?: TrustProxy | undefined;
+}
+
+export interface GuardOptions<Context> extends StoreOptions<Context> {
+  timeout?: TimeoutOption | false | undefined;
+  rateLimit?: RateLimitOption<Context> | false | undefined;
+  idempotency?: IdempotencyOptions<Context> | boolean | undefined;
+}
+
+/** The options, checked and with their defaults. */
+export interface Settings<Context> extends CommonSettings<Context>, Pick<StoreOptions<Context>, "user"> {
+  store(context: Context): Store;
+  timeout: Timeout | undefined;
+  limits(context: Context): readonly Limit<Context>[] | Promise<readonly Limit<Context>[]>;
+  idempotency: Idempotency<Context> | undefined;
+  onStoreError: FailurePolicy;
+  dialects: readonly Dialect[];
+  trust: Trust;
+}
+
+export const STORE_OPTIONS = ["store", "user", "onStoreError", "headers", "trustProxy", ...COMMON_OPTIONS];
+
+export function toSettings<Context>(options: GuardOptions<Context>): Settings<Context> {
+  checkNames("the guard's options", options, [...STORE_OPTIONS, "timeout", "rateLimit", "idempotency"]);
+  const { store: source, timeout = false, rateLimit = false, idempotency = false } = options;
+  const fixedLimits = rateLimit === false || typeof rateLimit === "function" ? [] : toLimits(rateLimit);
+  const needsStore = source !== undefined || idempotency || fixedLimits.some((limit) => !limit.counters);
+  const settings: Settings<Context> = {
+    ...toCommonSettings(options),
+    store: (context) => {
+      store ??= checkStore(typeof source === "function" ? source(context) : source);
+      return store;
+    },
+    user: optionalFunction("user", options.user),
+    timeout: timeout === false ? undefined : toTimeout(timeout),
+    limits:
+      typeof rateLimit === "function"
+        ? async (context) => toLimits((await rateLimit(context)) || [])
+        : () => fixedLimits,
+    idempotency: idempotency === false ? undefined : toIdempotency(idempotency === true ? {} : idempotency),
+    onStoreError: oneOf("onStoreError", options.onStoreError, FAILURE_POLICIES),
+    dialects: toDialects(options.headers),
+    trust: toTrust(options.trustProxy),
+  };
+  let store = needsStore && typeof source !== "function" ? checkStore(source) : undefined;
+  return settings;
+}

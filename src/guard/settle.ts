@@ -1,0 +1,92 @@
+/** The last step: store the result, free the permits, and refund what is not to be counted. */
+import type { Ownership } from "../idempotency/claim.ts";
+import type { Idempotency } from "../idempotency/options.ts";
+import { capture, storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
+import { type Grant, refund } from "./admit.ts";
+import type { Passage } from "./passage.ts";
+import type { Answer } from "./visit.ts";
+
+export interface Claimed<Context> {
+  ownership: Ownership;
+  options: Idempotency<Context>;
+}
+
+/** How the handler ended: with an answer, or with a throw that no framework made a response of. */
+type Ending = { response: Answer; threw?: undefined } | { response?: undefined; threw: true; error: unknown };
+
+/** Ends as `work` ends, once the store has been told. */
+export async function settle<Context>(
+  passage: Passage<Context>,
+  grants: Grant<Context>[],
+  claimed: Claimed<Context> | undefined,
+  work: Promise<Answer>,
+): Promise<Answer> {
+  const { visit } = passage;
+  const ending: Ending = await work.then(
+    (response) => ({ response }),
+    (error) => ({ threw: true, error }),
+  );
+
+  await new Promise<void>((resolve, reject) => {
+    const onAnswerReady = (): void => {
+      visit.hurry = () => {
+        passage.waitUntil(settled);
+        resolve();
+      };
+    };
+    const calls = grants.map((grant) => settleLimits(passage, grant, ending.response));
+    if (claimed) calls.push(settleClaim(passage, claimed, ending, onAnswerReady));
+    else onAnswerReady();
+    const settled = Promise.all(calls).then(() => resolve(), reject);
+  });
+  visit.hurry = undefined;
+
+  if (ending.threw) throw ending.error;
+  return ending.response;
+}
+
+async function settleLimits<Context>(
+  passage: Passage<Context>,
+  { hold, charges }: Grant<Context>,
+  response: Answer,
+): Promise<void> {
+  const uncounted: Grant<Context>["charges"] = [];
+  for (const charge of charges) {
+    const { countIf } = charge[0].policy;
+    try {
+      // With no response to judge, the charge stands.
+      if (countIf && response && !(await countIf(response, passage.context))) uncounted.push(charge);
+    } catch {
+      passage.warnOfCallback("countIf");
+    }
+  }
+  await Promise.all([hold.releasePermits(), refund(hold, uncounted)]);
+}
+
+/** Leaves in `ending` the response to send, since storing one uses up its body. */
+async function settleClaim<Context>(
+  passage: Passage<Context>,
+  { ownership, options }: Claimed<Context>,
+  ending: Ending,
+  onAnswerReady: () => void,
+): Promise<void> {
+  const { visit, inherited } = passage;
+  const { response, threw } = ending;
+  const status = threw ? 500 : (response?.status ?? 0);
+  if (visit.wasTurnedAway || options.releaseOn.includes(status)) ownership.state.release();
+
+  const outcome = await ownership.settle(threw || passage.caughtError() !== undefined, async () => {
+    let payload = threw ? storeFailure() : storeUnavailable();
+    if (response) {
+      const giveUp = new Promise<void>((resolve) => visit.whenAborted(resolve));
+      [payload, ending.response] = await capture(response, {
+        maxBytes: options.maxResponseBytes,
+        inherited,
+        giveUp,
+      });
+    }
+    onAnswerReady();
+    return payload;
+  });
+  passage.emit({ type: "settled", outcome, late: visit.hasExpired });
+}

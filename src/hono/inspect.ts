@@ -1,0 +1,50 @@
+import type { Context } from "hono";
+import type { Inspectable } from "../guard/identify.ts";
+import type { Answer } from "../guard/visit.ts";
+import { bodyWasUsed, type RequestBody, readBody, withBody } from "../http/body.ts";
+import type { Platform } from "../http/platform.ts";
+import type { Bytes } from "../support/bytes.ts";
+import { HonoPassage } from "./passage.ts";
+
+/** The promises behind `c.req.json()` and its kin, by the `Request` method that made each. */
+type BodyCache = Partial<Record<"arrayBuffer" | "text" | "blob" | "formData", Promise<BodyInit>>>;
+
+export class InspectingPassage extends HonoPassage implements Inspectable<Context> {
+  #bytes: Bytes | undefined;
+
+  get request(): Request {
+    return this.context.req.raw;
+  }
+
+  get platform(): Platform {
+    return { env: this.context.env };
+  }
+
+  async bufferBody(maxBytes: number): Promise<RequestBody | undefined> {
+    const { req } = this.context;
+    const cache = req.bodyCache as unknown as BodyCache;
+    let source: Request | Response = req.raw;
+    if (req.raw.bodyUsed) {
+      // Middleware further out has read it through Hono, which kept it.
+      const kept = cache.arrayBuffer ?? cache.blob ?? cache.text;
+      // A parsed form is written out again under a new boundary, which the raw request's header does not name.
+      if (!kept && cache.formData) return readBody(new Response(await cache.formData), maxBytes);
+      if (!kept) throw bodyWasUsed();
+      source = new Response(await kept, { headers: req.raw.headers });
+    }
+    const body = await readBody(source, maxBytes);
+    if (!body) return undefined;
+    this.#bytes = body.bytes;
+    req.raw = withBody(req.raw, body.bytes);
+    // With its cache filled, Hono leaves `raw` unread for whoever wants it.
+    cache.arrayBuffer ??= Promise.resolve(body.bytes.buffer);
+    return body;
+  }
+
+  override runHandler(): Promise<Answer> {
+    const { req } = this.context;
+    // A `key` or `fingerprint` function may have used the copy up.
+    if (this.#bytes && req.raw.bodyUsed) req.raw = withBody(req.raw, this.#bytes);
+    return super.runHandler();
+  }
+}

@@ -1,0 +1,106 @@
+/**
+ * Parts a 504 from the handler that is still running, although Hono gives both one context.
+ *
+ * Hono ignores a handler's response once the context is finalized, and fails the request if it is not
+ * finalized when the last middleware returns. Left alone, a late result is therefore lost, and a late error
+ * replaces the 504. So on the timeout path, and only there, the context gets accessors:
+ *
+ * 1. While the 504 is on its way out, `res`, `header` and `finalized` belong to a second context, which outer
+ *    middleware works on. A response that the handler returns during this time is lost.
+ * 2. Once it has left, the context is the handler's again, as the handler left it.
+ *
+ * Hono announces no such moment. Its last act is to read `finalized` and then `res` with nothing between,
+ * after every outer middleware has returned. Each return shows as a look-up of `then`, because `compose`
+ * resolves a promise with the context. The tests hold Hono 4 and 5 to this.
+ */
+import type { Context } from "hono";
+import type { Answer } from "../guard/visit.ts";
+import type { HeaderList } from "../http/headers.ts";
+
+/**
+ * `outerCount` is the number of middleware that have to return, the timeout's own included. The returned
+ * function gives the late response, once all that is inside has ended.
+ */
+export function splitContext(c: Context, outerCount: number, inherited: HeaderList): () => Answer {
+  const prototype = Object.getPrototypeOf(c);
+  const innerHeader = c.header;
+  const outer: Context = new prototype.constructor(c.req.raw);
+  // A `cors()` mounted inside has had its say too, and without it a browser would not see the 504.
+  for (const [name, value] of c.newResponse(null, 200).headers) {
+    const isOuter = inherited.some(([outerName]) => outerName === name);
+    if (/^access-control-allow-/.test(name) && !isOuter) outer.res.headers.set(name, value);
+  }
+
+  let isInnerFinalized = c.finalized;
+  let isDelivered = isInnerFinalized;
+  /** The blank response that Hono makes for whoever reads `res` too soon. It is no result. */
+  let placeholder: Response | undefined;
+  let hasLeft = false;
+  let returns = 0;
+  let justReadFinalized = false;
+
+  function followsFinalized(): boolean {
+    const follows = justReadFinalized;
+    justReadFinalized = false;
+    return follows;
+  }
+
+  c.header = (...args: Parameters<Context["header"]>) => {
+    (hasLeft ? innerHeader : outer.header)(...args);
+    followsFinalized();
+  };
+  Object.defineProperties(c, {
+    // biome-ignore lint/suspicious/noThenProperty: it only observes; its value stays undefined
+    then: {
+      get() {
+        returns++;
+        followsFinalized();
+      },
+    },
+    finalized: {
+      get() {
+        justReadFinalized = true;
+        queueMicrotask(followsFinalized);
+        return !hasLeft || isInnerFinalized;
+      },
+      set(value: boolean) {
+        isInnerFinalized = value;
+      },
+    },
+    res: {
+      get() {
+        const follows = followsFinalized();
+        if (!hasLeft) {
+          hasLeft = follows && returns >= outerCount;
+          return outer.res;
+        }
+        const response = Reflect.get(prototype, "res", c);
+        if (!isDelivered) placeholder = response;
+        return response;
+      },
+      set(response: Response) {
+        // Only `compose` sets `res` straight after reading `finalized`: to a handler's response, or an error's.
+        const isFromCompose = followsFinalized();
+        if (hasLeft) {
+          isDelivered ||= isFromCompose && response !== placeholder;
+          Reflect.set(prototype, "res", response, c);
+        } else if (!isFromCompose) {
+          outer.res = response;
+        }
+      },
+    },
+  });
+
+  return () => (hasLeft && isDelivered ? Reflect.get(prototype, "res", c) : undefined);
+}
+
+/** Keeps Hono from starting any further middleware or handler. It sets `routeIndex` just before each. */
+export function barHandlers(c: Context, reason: () => unknown): void {
+  const { routeIndex } = c.req;
+  Object.defineProperty(c.req, "routeIndex", {
+    get: () => routeIndex,
+    set() {
+      throw reason();
+    },
+  });
+}

@@ -1,0 +1,86 @@
+/** Client addresses: parsing them in every spelling, and deciding whose word to take for one. */
+import { invalid, wholeNumber } from "../support/options.ts";
+
+/** Eight 16-bit groups. An IPv4 address is kept in its mapped form, so that all its spellings are equal. */
+type Address = number[];
+
+const OCTET = "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)";
+const IPV4 = new RegExp(`^(?:::ffff:)?${OCTET}\\.${OCTET}\\.${OCTET}\\.${OCTET}$`);
+const MAPPED = [0, 0, 0, 0, 0, 0xffff];
+
+/** Ignores a port, brackets and a zone. */
+function parseAddress(text: unknown): Address | undefined {
+  if (typeof text !== "string" || text.length > 128) return undefined;
+  const host = text
+    .trim()
+    .replace(/^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$/, "$1$2")
+    .replace(/%.*/, "");
+  const octets = IPV4.exec(host);
+  if (octets) return [...MAPPED, ...[1, 3].map((at) => Number(octets[at]) * 256 + Number(octets[at + 1]))];
+  if (!/^[\da-f:.]+$/i.test(host)) return undefined;
+  try {
+    // The URL parser checks the address, and leaves only hex groups and at most one "::".
+    const halves = new URL(`http://[${host}]`).hostname.slice(1, -1).split("::");
+    const [head = [], tail = []] = halves.map((half) => (half ? half.split(":") : []));
+    const zeros: string[] = Array(8 - head.length - tail.length).fill("0");
+    return [...head, ...zeros, ...tail].map((group) => Number.parseInt(group, 16));
+  } catch {
+    return undefined;
+  }
+}
+
+function sharesPrefix(address: Address, network: Address, bits: number): boolean {
+  return network.every((group, index) => {
+    const ignoredBits = Math.min(16, Math.max(0, (index + 1) * 16 - bits));
+    return (group ^ (address[index] as number)) >> ignoredBits === 0;
+  });
+}
+
+/**
+ * Gives what counts as one client: an IPv4 address, or an IPv6 /56, which is what one subscriber is given.
+ * Gives nothing for text that is not an address.
+ */
+export function clientKey(address: string | null | undefined): string | undefined {
+  const groups = parseAddress(address);
+  if (!groups) return undefined;
+  const [a = 0, b = 0, c = 0, d = 0, , , high = 0, low = 0] = groups;
+  if (sharesPrefix(groups, MAPPED, 96)) return `${high >> 8}.${high & 255}.${low >> 8}.${low & 255}`;
+  return `${[a, b, c, d & 0xff00].map((group) => group.toString(16)).join(":")}::/56`;
+}
+
+/** How many proxies stand in front of the server, or the CIDR ranges that they connect from. */
+export type TrustProxy = number | readonly string[];
+
+/** Whether the address `hop` steps away from the server, the socket's peer being 0, is a proxy of ours. */
+export type Trust = (address: string | undefined, hop: number) => boolean;
+
+const MAX_HOPS = 32;
+
+function parseRange(range: unknown): [network: Address, bits: number] {
+  const [, host, length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(String(range)) ?? [];
+  const network = parseAddress(host);
+  const bits = length ? Number(length) + (host?.includes(":") ? 0 : 96) : 128;
+  return network && bits <= 128
+    ? [network, bits]
+    : invalid("each of trustProxy", 'a range such as "10.0.0.0/8"', range);
+}
+
+export function toTrust(option: TrustProxy = 0): Trust {
+  if (!Array.isArray(option)) {
+    const hops = wholeNumber("trustProxy, unless it is a list of CIDR ranges,", option, 0, MAX_HOPS);
+    return (_address, hop) => hop < hops;
+  }
+  const ranges = option.map(parseRange);
+  return (text) => {
+    const address = parseAddress(text);
+    return !!address && ranges.some(([network, bits]) => sharesPrefix(address, network, bits));
+  };
+}
+
+/** Walks X-Forwarded-For from the right, for as long as each address is a trusted proxy's. */
+export function findClient(peer: string | undefined, headers: Headers, trust: Trust): string | undefined {
+  if (!trust(peer, 0)) return clientKey(peer);
+  const forwarded = headers.get("x-forwarded-for")?.split(",").slice(-MAX_HOPS).reverse() ?? [];
+  const client = forwarded.find((address, index) => !trust(address, index + 1)) ?? forwarded.at(-1);
+  return clientKey(client) ?? clientKey(peer);
+}

@@ -1,0 +1,47 @@
+/** Refusals, and their bodies as RFC 9457 problem details. */
+
+export type RefusalCode =
+  | "rate-limited"
+  | "overloaded"
+  | "timeout"
+  | "store-unavailable"
+  | "request-too-large"
+  | "idempotency-key-missing"
+  | "idempotency-key-invalid"
+  | "idempotency-user-missing"
+  | "idempotency-key-reused"
+  | "idempotency-key-in-use"
+  | "idempotency-response-unavailable"
+  | "idempotency-outcome-unknown"
+  | "idempotency-record-unreadable";
+
+/** Why the guard answered a request itself. */
+export interface Refusal {
+  code: RefusalCode;
+  status: number;
+  detail: string;
+  /** Present when the same request may succeed later. */
+  retryAfterMs?: number | undefined;
+  /** Further members of the problem body. */
+  extensions?: Record<string, unknown>;
+}
+
+const QUOTA_EXCEEDED = "https://iana.org/assignments/http-problem-types#quota-exceeded";
+
+export const PROBLEM_JSON = "application/problem+json";
+
+export function problemBody({
+  code,
+  status,
+  detail,
+  extensions,
+}: Omit<Refusal, "code"> & { code: string }): string {
+  const type = code === "rate-limited" ? QUOTA_EXCEEDED : `urn:edgeward:problem:${code}`;
+  const title = code.charAt(0).toUpperCase() + code.slice(1).replaceAll("-", " ");
+  return JSON.stringify({ type, title, status, detail, code, ...extensions });
+}
+
+export function problemResponse(refusal: Refusal): Response {
+  const headers = { "content-type": PROBLEM_JSON, "cache-control": "no-store" };
+  return new Response(problemBody(refusal), { status: refusal.status, headers });
+}

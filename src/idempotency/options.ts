@@ -1,0 +1,121 @@
+import { MIN_LEASE_MS } from "../store/lease.ts";
+import { type Duration, MAX_STORED_MS, toMs } from "../support/duration.ts";
+import {
+  checkNames,
+  flag,
+  invalid,
+  matching,
+  oneOf,
+  optionalFunction,
+  toList,
+  wholeNumber,
+} from "../support/options.ts";
+
+export type KeyValue = string | number | null | undefined;
+
+/** The options that the guard and `runOnce` share. */
+export interface ClaimOptions {
+  /** How long a record lasts, from its save. Default 24 h. */
+  ttl?: Duration | undefined;
+  /** How soon a dead owner is noticed. Renewed while the work runs. Default 10 s. */
+  lease?: Duration | undefined;
+  /**
+   * What a retry does once the owner has died. `"refuse"`, the default, reports an unknown outcome.
+   * `"rerun"` runs the work again, and is for work whose every effect uses `downstreamKey`.
+   */
+  onAbandoned?: "refuse" | "rerun" | undefined;
+}
+
+export interface IdempotencyOptions<Context> extends ClaimOptions {
+  /** Refuses a request that has no key. Default false. */
+  required?: boolean | undefined;
+  /** Default POST and PATCH. */
+  methods?: readonly string[] | undefined;
+  /** Default `"Idempotency-Key"`. */
+  header?: string | undefined;
+  /** Finds the key in place of the header. It may read the body. */
+  key?: ((context: Context) => KeyValue | Promise<KeyValue>) | undefined;
+  /** Gives the JSON value by which two requests are the same, or is false to compare nothing. */
+  fingerprint?: ((context: Context) => unknown) | false | undefined;
+  /** With no timeout, how long a handler runs before its signal aborts. Default 60 s. */
+  maxRun?: Duration | undefined;
+  /** Statuses which prove that nothing happened, and so free the key. Default none. */
+  releaseOn?: readonly number[] | undefined;
+  /** How long a duplicate waits for the first run's result, before a 409. `true` is 5 s. Default not at all. */
+  wait?: Duration | boolean | undefined;
+  /** Lets callers with no user share one scope of keys. Default false. */
+  anonymous?: boolean | undefined;
+  /** Default 10 MiB. */
+  maxRequestBytes?: number | undefined;
+  /** A larger response is sent, but cannot be replayed. Default 1 MiB; at most 7 MiB. */
+  maxResponseBytes?: number | undefined;
+}
+
+export interface ClaimTerms {
+  ttlMs: number;
+  leaseMs: number;
+  rerun: boolean;
+}
+
+export interface Idempotency<Context> extends Pick<IdempotencyOptions<Context>, "key" | "fingerprint"> {
+  terms: ClaimTerms;
+  required: boolean;
+  methods: readonly string[];
+  header: string;
+  maxRunMs: number;
+  releaseOn: readonly number[];
+  waitMs: number;
+  anonymous: boolean;
+  maxRequestBytes: number;
+  maxResponseBytes: number;
+}
+
+const MIB = 2 ** 20;
+/** In base64, this is what fits Upstash's 10 MB for a request. */
+export const MAX_RESULT_BYTES = 7 * MIB;
+export const DEFAULT_TTL_MS = 86_400_000;
+export const CLAIM_OPTIONS = ["ttl", "lease", "onAbandoned", "maxRun"];
+
+export function toClaimTerms(options: ClaimOptions): ClaimTerms {
+  return {
+    ttlMs: toMs("ttl", options.ttl ?? DEFAULT_TTL_MS, 1, MAX_STORED_MS),
+    leaseMs: toMs("lease", options.lease ?? 10_000, MIN_LEASE_MS),
+    rerun: oneOf("onAbandoned", options.onAbandoned, ["refuse", "rerun"]) === "rerun",
+  };
+}
+
+export function toIdempotency<Context>(options: IdempotencyOptions<Context>): Idempotency<Context> {
+  checkNames("idempotency", options, [
+    ...CLAIM_OPTIONS,
+    "required",
+    "methods",
+    "header",
+    "key",
+    "fingerprint",
+    "releaseOn",
+    "wait",
+    "anonymous",
+    "maxRequestBytes",
+    "maxResponseBytes",
+  ]);
+  const token = (name: string, value: unknown): string =>
+    matching(name, value, /^[\w!#$%&'*+.^`|~-]{1,100}$/, "an HTTP token");
+  const { fingerprint, wait = false, methods = ["POST", "PATCH"] } = options;
+  if (toList(methods).length === 0) invalid("methods", "at least one method", methods);
+  return {
+    terms: toClaimTerms(options),
+    required: flag("required", options.required),
+    methods: toList(methods).map((method) => token("each of methods", method).toUpperCase()),
+    header: token("header", options.header ?? "Idempotency-Key"),
+    key: optionalFunction("key", options.key),
+    fingerprint: fingerprint === false ? false : optionalFunction("fingerprint", fingerprint),
+    maxRunMs: toMs("maxRun", options.maxRun ?? 60_000),
+    releaseOn: toList(options.releaseOn ?? []).map((status) =>
+      wholeNumber("each of releaseOn", status, 200, 599),
+    ),
+    waitMs: toMs("wait", wait === true ? 5000 : wait === false ? 0 : wait, 0),
+    anonymous: flag("anonymous", options.anonymous),
+    maxRequestBytes: wholeNumber("maxRequestBytes", options.maxRequestBytes ?? 10 * MIB, 0, 128 * MIB),
+    maxResponseBytes: wholeNumber("maxResponseBytes", options.maxResponseBytes ?? MIB, 0, MAX_RESULT_BYTES),
+  };
+}

@@ -1,0 +1,125 @@
+import type { Refusal } from "../http/problem.ts";
+import { Hold } from "../store/hold.ts";
+import { ONCE } from "../store/keys.ts";
+import { type StandaloneOptions, standaloneScopes } from "../store/standalone.ts";
+import { checkStore, type Store } from "../store/store.ts";
+import { encodeUtf8 } from "../support/bytes.ts";
+import { type Duration, toMs } from "../support/duration.ts";
+import { EdgewardError } from "../support/errors.ts";
+import { checkNames, oneOf, requiredFunction } from "../support/options.ts";
+import { Lifetime } from "../timeout/lifetime.ts";
+import { type IdempotencyState, Ownership, toClaim } from "./claim.ts";
+import { fingerprintValue, NO_FINGERPRINT } from "./fingerprint.ts";
+import { checkKey } from "./key.ts";
+import { CLAIM_OPTIONS, type ClaimOptions, toClaimTerms } from "./options.ts";
+import { claimRefusal, UNREADABLE, unavailable } from "./refusals.ts";
+import { storeUnavailable } from "./stored-response.ts";
+
+export interface RunOnceOptions extends ClaimOptions, StandaloneOptions {
+  store: Store;
+  /** 1 to 255 characters, such as a message's id. */
+  key: string | number;
+  /** JSON data that must be the same whenever the key is. */
+  input?: unknown;
+  /** Whether an error is the key's result (`"store"`, the default) or frees it for another try. */
+  onError?: "store" | "release" | undefined;
+  /** How long the work runs before its signal aborts. Default no limit. */
+  maxRun?: Duration | undefined;
+}
+
+export interface RunOnceContext extends IdempotencyState {
+  signal: AbortSignal;
+}
+
+export interface RunOnceResult<Value> {
+  /** On a replay, what JSON kept of it. */
+  value: Value;
+  replayed: boolean;
+}
+
+type StoredResult = { done: true; value?: unknown } | { failed: string } | { unavailable: object };
+
+const MAX_VALUE_BYTES = 2 ** 20;
+const MAX_MESSAGE_LENGTH = 1000;
+
+export function refusalError({ code, detail, retryAfterMs }: Refusal): EdgewardError {
+  return Object.assign(new EdgewardError(code, `edgeward: ${detail}`), retryAfterMs && { retryAfterMs });
+}
+
+/** Gives nothing for a value that JSON cannot hold, or that is over 1 MiB. */
+export function storeValue(value: unknown): string | undefined {
+  try {
+    const payload = JSON.stringify({ done: true, value });
+    return encodeUtf8(payload).length <= MAX_VALUE_BYTES ? payload : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function restoreValue(payload: string): unknown {
+  let stored: StoredResult;
+  try {
+    stored = Object(JSON.parse(payload));
+  } catch {
+    throw refusalError(UNREADABLE);
+  }
+  if ("done" in stored) return stored.value;
+  if ("failed" in stored)
+    throw Object.assign(new EdgewardError("handler-failed", stored.failed), { replayed: true });
+  throw refusalError("unavailable" in stored ? unavailable() : UNREADABLE);
+}
+
+/**
+ * Runs `work` for the first caller with this key, and gives later callers its result. Any other outcome is an
+ * error with the `code` that the guard would answer with.
+ */
+export async function runOnce<Value>(
+  options: RunOnceOptions,
+  work: (context: RunOnceContext) => Value | Promise<Value>,
+): Promise<RunOnceResult<Value>> {
+  checkNames("runOnce's options", options, [
+    ...CLAIM_OPTIONS,
+    "store",
+    "key",
+    "input",
+    "onError",
+    "onEvent",
+    "waitUntil",
+  ]);
+  requiredFunction("runOnce's work", work);
+  const store = checkStore(options.store);
+  const terms = toClaimTerms(options);
+  const maxRunMs = options.maxRun === undefined ? Infinity : toMs("maxRun", options.maxRun);
+  const releasesOnError = oneOf("onError", options.onError, ["store", "release"]) === "release";
+  const scope = standaloneScopes(options)();
+  const key = checkKey(options.key);
+  if (typeof key !== "string") throw refusalError(key);
+
+  const fingerprint = options.input === undefined ? NO_FINGERPRINT : await fingerprintValue(options.input);
+  const keyed = { owner: ONCE, key, fingerprint };
+  const ticket = { token: crypto.randomUUID(), checks: [], claim: toClaim(store.prefix, keyed, terms) };
+  const admission = await store.admit(ticket, scope);
+  const { verdict } = admission;
+  if (verdict.kind === "finished") return { value: restoreValue(verdict.payload) as Value, replayed: true };
+  if (verdict.kind !== "admitted") throw refusalError(claimRefusal(verdict));
+
+  const lifetime = new Lifetime();
+  const ownership = new Ownership(
+    store.prefix,
+    keyed,
+    new Hold(store, ticket, admission, scope),
+    lifetime,
+    maxRunMs,
+  );
+  let value: Value;
+  try {
+    value = await work({ ...ownership.state, signal: lifetime.signal });
+  } catch (error) {
+    if (releasesOnError && !lifetime.isAborted) ownership.state.release();
+    const failed = String(error instanceof Error ? error.message : error).slice(0, MAX_MESSAGE_LENGTH);
+    await ownership.settle(true, () => JSON.stringify({ failed }));
+    throw error;
+  }
+  await ownership.settle(false, () => storeValue(value) ?? storeUnavailable());
+  return { value, replayed: false };
+}

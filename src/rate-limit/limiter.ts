@@ -1,0 +1,119 @@
+import { clientKey } from "../http/address.ts";
+import { reportFailure } from "../store/call-scope.ts";
+import { checkId, GLOBAL, type Subject } from "../store/keys.ts";
+import { type StandaloneOptions, standaloneScopes } from "../store/standalone.ts";
+import { type Check, type Counters, checkStore, type Decision, type Store } from "../store/store.ts";
+import { checkNames, invalid, oneOf, toList } from "../support/options.ts";
+import { toCheck } from "./check.ts";
+import { localCounters } from "./fallback.ts";
+import { checkCost, type Scope, toLimits, type WindowPolicy } from "./policy.ts";
+
+export type LimiterPolicy = Pick<
+  WindowPolicy,
+  "limit" | "window" | "algorithm" | "burst" | "name" | "scope"
+> & {
+  cost?: number | undefined;
+};
+
+export interface LimiterOptions extends Pick<StandaloneOptions, "onEvent"> {
+  store: Store;
+  /** A list is decided together, and reported as its tightest policy. */
+  policy: LimiterPolicy | readonly LimiterPolicy[];
+  /** Whether a check fails with the store (`"throw"`, the default) or is counted in this process. */
+  onStoreError?: "throw" | "local" | undefined;
+}
+
+export interface CheckOptions {
+  /** Default the policy's cost, or 1. */
+  cost?: number | undefined;
+}
+
+/** An id is a user's, or an address under the scope `"ip"`, and has the counter that the guard would use. */
+export interface Limiter {
+  check(id: string | number, options?: CheckOptions): Promise<Decision>;
+  /** Says whether a check would be allowed, and subtracts nothing. */
+  peek(id: string | number, options?: CheckOptions): Promise<Decision>;
+  /** Takes back the latest charges or, given the decision that charged it, what is left of that one. */
+  refund(id: string | number, cost?: number, decision?: Decision): Promise<void>;
+  reset(id: string | number): Promise<void>;
+}
+
+function subjectOf(scope: Scope, id: string): Subject {
+  if (scope === "global") return GLOBAL;
+  return scope === "ip"
+    ? { kind: "address", id: clientKey(id) ?? invalid("id", "an IP address", id) }
+    : { kind: "user", id };
+}
+
+function combine(decisions: Decision[]): Decision {
+  return decisions.reduce((a, b) => ({
+    ...(b.remaining < a.remaining ? b : a),
+    allowed: a.allowed && b.allowed,
+    resetMs: Math.max(a.resetMs, b.resetMs),
+    retryAfterMs: Math.max(a.retryAfterMs, b.retryAfterMs),
+  }));
+}
+
+/** The guard's rate limits, outside HTTP. */
+export function createLimiter(options: LimiterOptions): Limiter {
+  checkNames("createLimiter's options", options, ["store", "policy", "onStoreError", "onEvent"]);
+  const store = checkStore(options.store);
+  for (const policy of toList(options.policy)) {
+    checkNames("a limiter's policy", policy, [
+      "limit",
+      "window",
+      "algorithm",
+      "burst",
+      "name",
+      "scope",
+      "cost",
+    ]);
+    checkCost(policy.cost ?? 1);
+  }
+  const limits = toLimits(options.policy);
+  if (limits.length === 0) invalid("policy", "at least one policy", options.policy);
+  const fallsBack = oneOf("onStoreError", options.onStoreError, ["throw", "local"]) === "local";
+  const newScope = standaloneScopes(options);
+  const charges = new WeakMap<Decision, { counters: Counters; at: number }>();
+
+  function checksFor(id: unknown, cost: number | undefined): Check[] {
+    const text = checkId("id", id);
+    return limits.map((limit) =>
+      toCheck(store.prefix, subjectOf(limit.scope, text), limit, checkCost(cost ?? limit.cost)),
+    );
+  }
+
+  async function decide(id: unknown, checkOptions: CheckOptions, peek: boolean): Promise<Decision> {
+    checkNames("a check's options", checkOptions, ["cost"]);
+    const ticket = { token: "", checks: checksFor(id, checkOptions.cost), peek };
+    const scope = newScope();
+    let counters: Counters = store;
+    const { decisions, at } = await store.admit(ticket, scope).catch((error) => {
+      if (!fallsBack) throw error;
+      reportFailure(scope, "admit", error);
+      counters = localCounters(store);
+      return counters.admit(ticket, scope);
+    });
+    // A copy, since the store may keep its own to answer the next refusal.
+    const decision = { ...combine(decisions) };
+    if (decision.allowed && !peek) charges.set(decision, { counters, at });
+    return decision;
+  }
+
+  return {
+    check: (id, checkOptions = {}) => decide(id, checkOptions, false),
+    peek: (id, checkOptions = {}) => decide(id, checkOptions, true),
+    async refund(id, cost, decision) {
+      const checks = checksFor(id, cost);
+      const charge = decision ? charges.get(decision) : { counters: store, at: undefined };
+      // A refusal, a peek and a decision that was refunded already have nothing to give back.
+      if (decision) charges.delete(decision);
+      await charge?.counters.refund(checks, charge.at, newScope());
+    },
+    async reset(id) {
+      const keys = checksFor(id, 0).map((check) => check.key);
+      for (const key of keys) localCounters(store).states.delete(key);
+      await Promise.all(keys.map((key) => store.reset(key, newScope())));
+    },
+  };
+}

@@ -1,0 +1,144 @@
+import { onAbort } from "../async/abort.ts";
+import { ignore, timeoutError } from "../support/errors.ts";
+import type { Timeout } from "./options.ts";
+
+type Timer = ReturnType<typeof setTimeout>;
+
+/**
+ * How long one request's work may run, however many timeouts it passes.
+ *
+ * Work without a key is cancelled: it is aborted at the earliest deadline, or when the client goes away.
+ * Work with a key is finished: from the first of those two it has the grace, or `maxRun` with no timeout.
+ */
+export class Lifetime {
+  /** A deadline has passed, and its 504 is on its way. */
+  hasExpired = false;
+  isAborted = false;
+  /** Set while a finished response waits only for its save: at the deadline, that is worth more than a 504. */
+  hurry: (() => void) | undefined;
+
+  #deadline: { at: number; graceMs: number } | undefined;
+  /** Set once the work has a key. */
+  #maxRunAt: number | undefined;
+  #leftAt = Infinity;
+  #abortTimer: Timer | undefined;
+  #reason: unknown;
+  #listeners: (() => void)[] = [];
+  #controller: AbortController | undefined;
+  #client: (() => AbortSignal | undefined) | undefined;
+  #unwatch: (() => void) | undefined;
+
+  /** `client` gives the signal of the client's going away. Signals are costly, so both are made on demand. */
+  constructor(client?: () => AbortSignal | undefined) {
+    this.#client = client;
+  }
+
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      if (this.isAborted) this.#controller.abort(this.#reason);
+      else this.#watchClient();
+    }
+    return this.#controller.signal;
+  }
+
+  readonly remainingMs = (): number =>
+    this.isAborted ? 0 : Math.max(0, this.#abortsAt() - performance.now());
+
+  /** True even if a busy event loop has kept the timer from firing. */
+  get isPastDeadline(): boolean {
+    return this.hasExpired || (this.#deadline !== undefined && performance.now() >= this.#deadline.at);
+  }
+
+  /** Calls `onExpiry` if this deadline is the first to pass. The returned function lifts it. */
+  addDeadline({ afterMs, graceMs }: Timeout, onExpiry: () => void): () => void {
+    const outer = this.#deadline;
+    const at = performance.now() + afterMs;
+    if (outer && outer.at <= at) return ignore;
+
+    const expire = (): void => {
+      if (this.hasExpired) return;
+      if (this.hurry) {
+        this.hurry();
+        this.hurry = undefined;
+        timer = setTimeout(expire);
+        return;
+      }
+      this.hasExpired = true;
+      onExpiry();
+      if (this.#maxRunAt === undefined) this.abort(timeoutError(`edgeward: timed out after ${afterMs} ms`));
+      else this.#schedule();
+    };
+    let timer = setTimeout(expire, afterMs);
+    this.#deadline = { at, graceMs };
+    this.#schedule();
+    return () => {
+      clearTimeout(timer);
+      if (this.hasExpired) return;
+      this.#deadline = outer;
+      this.#schedule();
+    };
+  }
+
+  /** From here the work is finished rather than cancelled, until the returned function says that it is. */
+  protect(maxRunMs: number): () => void {
+    this.#maxRunAt = performance.now() + maxRunMs;
+    this.#schedule();
+    return () => {
+      this.#maxRunAt = undefined;
+      clearTimeout(this.#abortTimer);
+    };
+  }
+
+  abort(reason: unknown): void {
+    if (this.isAborted) return;
+    this.isAborted = true;
+    this.#reason = reason;
+    for (const listener of this.#listeners.splice(0)) listener();
+    this.#controller?.abort(reason);
+  }
+
+  whenAborted(listener: () => void): void {
+    if (this.isAborted) listener();
+    else this.#listeners.push(listener);
+  }
+
+  /**
+   * Stops taking the client's signal for a disconnect, unless `isStillSending`: Deno aborts it after every
+   * response. The test is put off until somebody listens.
+   */
+  responded(isStillSending: () => boolean): void {
+    const client = this.#client;
+    this.#client = () => (isStillSending() ? client?.() : undefined);
+    if (this.#unwatch && !isStillSending()) this.#unwatch();
+  }
+
+  #abortsAt(): number {
+    const deadline = this.#deadline;
+    if (this.#maxRunAt === undefined) return deadline?.at ?? Infinity;
+    return deadline ? Math.min(deadline.at, this.#leftAt) + deadline.graceMs : this.#maxRunAt;
+  }
+
+  /** Times the end of protected work. While a deadline is still ahead, its own timer comes first. */
+  #schedule(): void {
+    if (this.#maxRunAt === undefined) return;
+    if (this.#deadline) this.#watchClient();
+    clearTimeout(this.#abortTimer);
+    if (this.#deadline ? !this.hasExpired && this.#leftAt === Infinity : this.#maxRunAt === Infinity) return;
+    const abort = (): void =>
+      this.abort(timeoutError(`edgeward: ${this.#deadline ? "the grace" : "maxRun"} has ended`));
+    this.#abortTimer = setTimeout(abort, this.remainingMs());
+  }
+
+  #watchClient(): void {
+    if (this.#unwatch) return;
+    this.#unwatch = ignore;
+    this.#unwatch = onAbort(this.#client?.(), (reason) => {
+      this.#leftAt = performance.now();
+      if (this.#maxRunAt !== undefined) this.#schedule();
+      // Node's server gives a string, which would pass by the error handling of whoever throws it on.
+      else
+        this.abort(reason instanceof Error ? reason : new DOMException("The client went away", "AbortError"));
+    });
+  }
+}

@@ -1,0 +1,28 @@
+import { type Duration, toMs } from "../support/duration.ts";
+import { checkNames, isObject } from "../support/options.ts";
+
+export interface TimeoutSettings {
+  /** The client gets a 504 after this long. */
+  after: Duration;
+  /** How long work with a key runs on. Default 20 s, which leaves time to save in the 30 s that Workers allows. */
+  grace?: Duration | undefined;
+}
+
+export type TimeoutOption = Duration | TimeoutSettings;
+
+export interface Timeout {
+  afterMs: number;
+  graceMs: number;
+}
+
+/** Half of what a timer can hold, since the grace is added to the deadline. */
+const MAX_MS = 1_036_800_000;
+
+export function toTimeout(option: TimeoutOption): Timeout {
+  const settings = isObject(option) ? option : { after: option };
+  checkNames("timeout", settings, ["after", "grace"]);
+  return {
+    afterMs: toMs("timeout", settings.after, 1, MAX_MS),
+    graceMs: toMs("timeout's grace", settings.grace ?? 20_000, 0, MAX_MS),
+  };
+}
