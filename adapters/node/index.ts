@@ -1,0 +1,43 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import process from "node:process";
+import type { App } from "../shared/app.ts";
+import {
+  type ServeOptions,
+  type Server,
+  type Signals,
+  toClose,
+  toServeSettings,
+  urlOf,
+} from "../shared/server.ts";
+import { type NodeBindings, type RequestListener, requestListener } from "./listener.ts";
+
+export { type App, type NodeBindings, type RequestListener, requestListener, type ServeOptions, type Server };
+
+const signals: Signals = {
+  listen(listener) {
+    process.on("SIGINT", listener).on("SIGTERM", listener);
+    return () => process.off("SIGINT", listener).off("SIGTERM", listener);
+  },
+  exit: () => process.exit(0),
+};
+
+/** Serves an app with `node:http`. */
+export async function serve(app: App<NodeBindings>, options: ServeOptions = {}): Promise<Server> {
+  const settings = toServeSettings(options);
+  const listener = requestListener(app);
+  const server = createServer(listener).listen(settings.port, settings.hostname);
+  await once(server, "listening");
+
+  async function finish(): Promise<void> {
+    // `close` ends only the connections that are idle now. The others would linger after their response.
+    const sweep = setInterval(() => server.closeIdleConnections(), 20);
+    await new Promise((resolve) => server.close(resolve));
+    clearInterval(sweep);
+    await listener.drain();
+  }
+
+  const close = toClose(settings, { finish, cutOff: () => server.closeAllConnections() }, signals);
+  return { url: urlOf(settings.hostname, (server.address() as AddressInfo).port), close };
+}

@@ -1,0 +1,108 @@
+/** What the Node and Deno servers have in common: their options, and stopping without losing work. */
+import { type Duration, toMs } from "../../src/support/duration.ts";
+import { checkNames, flag, matching, wholeNumber } from "../../src/support/options.ts";
+
+export interface ServeOptions {
+  /** Default 3000. 0 picks a free port. */
+  port?: number | undefined;
+  /** Default `"127.0.0.1"`. In a container, use `"0.0.0.0"`. */
+  hostname?: string | undefined;
+  /** How long `close()` waits for requests and saves before it cuts them off. Default 30 s. */
+  drainTimeout?: Duration | undefined;
+  /** Whether SIGINT and SIGTERM close the server and then end the process. Default true. */
+  stopOnSignal?: boolean | undefined;
+}
+
+export interface Server {
+  url: string;
+  /** Stops listening, then waits for requests in flight, for work that outlived its 504, and for saves. */
+  close(): Promise<void>;
+}
+
+export interface ServeSettings {
+  port: number;
+  hostname: string;
+  drainTimeoutMs: number;
+  stopOnSignal: boolean;
+}
+
+export function toServeSettings(options: ServeOptions): ServeSettings {
+  checkNames("serve's options", options, ["port", "hostname", "drainTimeout", "stopOnSignal"]);
+  return {
+    port: wholeNumber("port", options.port ?? 3000, 0, 65_535),
+    hostname: matching(
+      "hostname",
+      options.hostname ?? "127.0.0.1",
+      /^\S{1,253}$/,
+      "a host name or an address",
+    ),
+    drainTimeoutMs: toMs("drainTimeout", options.drainTimeout ?? 30_000, 0),
+    stopOnSignal: flag("stopOnSignal", options.stopOnSignal ?? true),
+  };
+}
+
+export function urlOf(hostname: string, port: number): string {
+  const host = hostname === "0.0.0.0" || hostname === "::" ? "localhost" : hostname;
+  return `http://${host.includes(":") ? `[${host}]` : host}:${port}`;
+}
+
+/** A runtime's stop signals. */
+export interface Signals {
+  /** Returns what removes the listener. */
+  listen(listener: () => void): () => void;
+  exit(): void;
+}
+
+/** A signal closes every server in the process before the process ends. */
+const closers = new Set<() => Promise<void>>();
+let stopListening: (() => void) | undefined;
+
+function closeOnSignal(close: () => Promise<void>, signals: Signals): void {
+  closers.add(close);
+  stopListening ??= signals.listen(async () => {
+    // With no listener left, a second signal ends the process at once.
+    stopListening?.();
+    stopListening = undefined;
+    await Promise.all([...closers].map((closeOne) => closeOne()));
+    signals.exit();
+  });
+}
+
+export interface Shutdown {
+  /** Resolves once nothing is left to finish. */
+  finish(): Promise<void>;
+  /** Drops the connections that remain. */
+  cutOff(): void;
+}
+
+/** Gives the server's `close`, which may be called any number of times. */
+export function toClose(settings: ServeSettings, shutdown: Shutdown, signals: Signals): () => Promise<void> {
+  let closing: Promise<void> | undefined;
+
+  async function closeNow(): Promise<void> {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const outOfTime = new Promise<void>((resolve) => {
+      timer = setTimeout(() => {
+        console.warn(
+          `edgeward: work was still running ${settings.drainTimeoutMs} ms after close(), and was cut off`,
+        );
+        shutdown.cutOff();
+        resolve();
+      }, settings.drainTimeoutMs);
+    });
+    await Promise.race([shutdown.finish(), outOfTime]);
+    clearTimeout(timer);
+    closers.delete(close);
+    if (closers.size > 0) return;
+    stopListening?.();
+    stopListening = undefined;
+  }
+
+  function close(): Promise<void> {
+    closing ??= closeNow();
+    return closing;
+  }
+
+  if (settings.stopOnSignal) closeOnSignal(close, signals);
+  return close;
+}
