@@ -25,7 +25,7 @@ export interface DenoBindings {
 declare const Deno: {
   build: { os: string };
   serve(
-    options: Address & { signal: AbortSignal; onListen(): void },
+    options: Address & { onListen(): void },
     handler: (request: Request, info: DenoBindings) => Response | Promise<Response>,
   ): { addr: Address; shutdown(): Promise<void> };
   addSignalListener(signal: string, listener: () => void): void;
@@ -41,7 +41,7 @@ const signals: Signals = {
       for (const name of names) Deno.removeSignalListener(name, listener);
     };
   },
-  exit: () => Deno.exit(0),
+  exit: (code) => Deno.exit(code),
 };
 
 /** Serves an app with `Deno.serve`, on Deno Deploy or anywhere else. */
@@ -50,9 +50,8 @@ export async function serve(app: App<DenoBindings>, options: ServeOptions = {}):
   const { hostname, port } = settings;
   const fetch = toFetch(app, (_request, { remoteAddr }) => remoteAddr.hostname);
   const pending = new PendingWork();
-  const connections = new AbortController();
   const server = Deno.serve(
-    { hostname, port, signal: connections.signal, onListen() {} },
+    { hostname, port, onListen() {} },
     // The address is copied, since `info` throws once the request has been answered.
     (request, info) => fetch(request, { remoteAddr: info.remoteAddr }, pending),
   );
@@ -62,6 +61,7 @@ export async function serve(app: App<DenoBindings>, options: ServeOptions = {}):
     await pending.drain();
   }
 
-  const close = toClose(settings, { finish, cutOff: () => connections.abort() }, signals);
+  // There is no `cutOff`: once `shutdown` has begun, aborting the server is an uncaught error.
+  const close = toClose(settings, { finish }, signals);
   return { url: urlOf(hostname, server.addr.port), close };
 }

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { AddressInfo, Socket } from "node:net";
 import process from "node:process";
 import type { App } from "../shared/app.ts";
 import {
@@ -20,7 +20,7 @@ const signals: Signals = {
     process.on("SIGINT", listener).on("SIGTERM", listener);
     return () => process.off("SIGINT", listener).off("SIGTERM", listener);
   },
-  exit: () => process.exit(0),
+  exit: (code) => process.exit(code),
 };
 
 /** Serves an app with `node:http`. */
@@ -28,11 +28,19 @@ export async function serve(app: App<NodeBindings>, options: ServeOptions = {}):
   const settings = toServeSettings(options);
   const listener = requestListener(app);
   const server = createServer(listener).listen(settings.port, settings.hostname);
+  const sockets = new Set<Socket>();
+  server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
   await once(server, "listening");
+
+  function closeIdle(): void {
+    server.closeIdleConnections();
+    // Node counts a connection as busy until its first request, which a browser may never send.
+    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+  }
 
   async function finish(): Promise<void> {
     // `close` ends only the connections that are idle now. The others would linger after their response.
-    const sweep = setInterval(() => server.closeIdleConnections(), 20);
+    const sweep = setInterval(closeIdle, 20);
     await new Promise((resolve) => server.close(resolve));
     clearInterval(sweep);
     await listener.drain();

@@ -22,8 +22,10 @@ type ParsedMessage = IncomingMessage & { body?: unknown; rawBody?: Buffer };
 /** Puts back a body that a parser in front of us has read, where that can be done faithfully. */
 function restoreBody(incoming: ParsedMessage): void {
   const { body, headers } = incoming;
+  // A string is the text itself, unless it came out shorter than it was sent: then it has lost its quotes.
+  const isText = typeof body === "string" && !(Buffer.byteLength(body) < Number(headers["content-length"]));
   if (Buffer.isBuffer(body)) incoming.rawBody = body;
-  else if (body !== undefined && /[/+]json/i.test(headers["content-type"] ?? ""))
+  else if (body !== undefined && !isText && /[/+]json/i.test(headers["content-type"] ?? ""))
     incoming.rawBody = Buffer.from(JSON.stringify(body));
   else if (typeof body === "string") incoming.rawBody = Buffer.from(body);
   else

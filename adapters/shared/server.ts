@@ -7,7 +7,7 @@ export interface ServeOptions {
   port?: number | undefined;
   /** Default `"127.0.0.1"`. In a container, use `"0.0.0.0"`. */
   hostname?: string | undefined;
-  /** How long `close()` waits for requests and saves before it cuts them off. Default 30 s. */
+  /** How long `close()` waits for requests and saves before it gives up on them. Default 30 s. */
   drainTimeout?: Duration | undefined;
   /** Whether SIGINT and SIGTERM close the server and then end the process. Default true. */
   stopOnSignal?: boolean | undefined;
@@ -50,29 +50,38 @@ export function urlOf(hostname: string, port: number): string {
 export interface Signals {
   /** Returns what removes the listener. */
   listen(listener: () => void): () => void;
-  exit(): void;
+  exit(code: number): void;
 }
 
 /** A signal closes every server in the process before the process ends. */
 const closers = new Set<() => Promise<void>>();
 let stopListening: (() => void) | undefined;
+let signalledAt: number | undefined;
+
+/**
+ * A second signal ends the process at once, unless it comes this soon: npm forwards a Ctrl-C that the
+ * terminal has already sent.
+ */
+const ECHO_MS = 1000;
 
 function closeOnSignal(close: () => Promise<void>, signals: Signals): void {
   closers.add(close);
   stopListening ??= signals.listen(async () => {
-    // With no listener left, a second signal ends the process at once.
-    stopListening?.();
-    stopListening = undefined;
+    if (signalledAt !== undefined) {
+      if (performance.now() - signalledAt > ECHO_MS) signals.exit(1);
+      return;
+    }
+    signalledAt = performance.now();
     await Promise.all([...closers].map((closeOne) => closeOne()));
-    signals.exit();
+    signals.exit(0);
   });
 }
 
 export interface Shutdown {
   /** Resolves once nothing is left to finish. */
   finish(): Promise<void>;
-  /** Drops the connections that remain. */
-  cutOff(): void;
+  /** Drops the connections that remain, where the runtime can. */
+  cutOff?(): void;
 }
 
 /** Gives the server's `close`, which may be called any number of times. */
@@ -84,9 +93,9 @@ export function toClose(settings: ServeSettings, shutdown: Shutdown, signals: Si
     const outOfTime = new Promise<void>((resolve) => {
       timer = setTimeout(() => {
         console.warn(
-          `edgeward: work was still running ${settings.drainTimeoutMs} ms after close(), and was cut off`,
+          `edgeward: close() gave up on work that was still running after ${settings.drainTimeoutMs} ms`,
         );
-        shutdown.cutOff();
+        shutdown.cutOff?.();
         resolve();
       }, settings.drainTimeoutMs);
     });
