@@ -13,6 +13,7 @@ const SUBCOMMANDS = new Map<string, Subcommand>([
     "redis",
     { summary: "Serve a local Redis over Upstash's REST protocol", load: () => import("./redis.ts") },
   ],
+  ["doctor", { summary: "Check that your database can serve the guard", load: () => import("./doctor.ts") }],
 ]);
 
 const HELP = `Usage: edgeward <command> [options]

@@ -1,0 +1,44 @@
+import { expect, it, onTestFinished, vi } from "vitest";
+import { run } from "../../adapters/cli/doctor.ts";
+import { startLocalRedis } from "../../adapters/testing/index.ts";
+
+async function doctor(serverOptions = {}, prepare = (_redis) => []) {
+  const redis = await startLocalRedis(serverOptions);
+  const log = vi.spyOn(console, "log").mockImplementation(() => {});
+  onTestFinished(() => log.mockRestore() ?? redis.close());
+  const code = await run(["--url", redis.url, `--token=${redis.token}`, ...prepare(redis)]);
+  return { code, output: log.mock.calls.join("\n"), keys: await redis.command("KEYS", "*") };
+}
+
+const failing = (fault) => (redis) => redis.inject({ kind: "fail", ...fault }) && [];
+
+it("passes a healthy database, and leaves nothing in it", async () => {
+  const { code, output, keys } = await doctor();
+  for (const check of ["credentials", "scripts", "TIME", "key locking"])
+    expect(output).toMatch(new RegExp(`^ok +${check}`, "m"));
+  expect([code, keys]).toEqual([0, []]);
+});
+
+it("warns of a slow link, a refused TIME and missing key locking", async () => {
+  const slow = (redis) => redis.inject({ kind: "delay", ms: 55, when: ([[name]]) => name === "PING" }) && [];
+  const { code, output } = await doctor({ time: false, keyLocking: false }, slow);
+  expect(output).toMatch(/warn +latency.*primary region.*warn +TIME.*clocks in step.*warn +key locking/s);
+  expect(code).toBe(0);
+});
+
+it.each([
+  [
+    "a wrong token",
+    () => ["--token", "wrong"],
+    /FAIL +credentials +Redis refused the token.*read-write REST token/s,
+  ],
+  ["a web page at the URL", failing({ status: 200, body: "<html>" }), /FAIL +credentials.*REST URL/s],
+  [
+    "a read-only token",
+    failing({ status: 400, body: '{"error":"NOPERM no evalsha"}', when: ([[name]]) => name !== "PING" }),
+    /FAIL +scripts.*read-write/s,
+  ],
+])("fails on %s, and says what to fix", async (_name, prepare, pattern) => {
+  const { code, output } = await doctor({}, prepare);
+  expect([code, output]).toEqual([1, expect.stringMatching(pattern)]);
+});
