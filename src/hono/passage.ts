@@ -49,7 +49,7 @@ export class HonoPassage extends Passage<Context> {
 
   detach(): void {
     const { context, visit } = this;
-    lateResponses.set(context, splitContext(context, this.#position + 1, this.inherited));
+    lateResponses.set(context, splitContext(context, this.#position, this.inherited));
     if (!visit.idempotency) barHandlers(context, () => visit.signal.reason);
   }
 

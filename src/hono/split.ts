@@ -14,14 +14,21 @@
  * resolves a promise with the context. The tests hold Hono 4 and 5 to this.
  */
 import type { Context } from "hono";
+import { matchedRoutes } from "hono/route";
+import { COMPOSED_HANDLER } from "hono/utils/constants";
 import type { Answer } from "../guard/visit.ts";
 import type { HeaderList } from "../http/headers.ts";
 
+/** How many times `compose` returns for a route. A sub-app with an error handler wraps each of its own in another. */
+function returnsOf(handler: unknown): number {
+  return handler ? 1 + returnsOf((handler as Record<string, unknown>)[COMPOSED_HANDLER]) : 0;
+}
+
 /**
- * `outerCount` is the number of middleware that have to return, the timeout's own included. The returned
- * function gives the late response, once all that is inside has ended.
+ * `position` is the timeout's place among the matched routes. The returned function gives the late response,
+ * once all that is inside has ended.
  */
-export function splitContext(c: Context, outerCount: number, inherited: HeaderList): () => Answer {
+export function splitContext(c: Context, position: number, inherited: HeaderList): () => Answer {
   const prototype = Object.getPrototypeOf(c);
   const innerHeader = c.header;
   const outer: Context = new prototype.constructor(c.req.raw);
@@ -36,7 +43,8 @@ export function splitContext(c: Context, outerCount: number, inherited: HeaderLi
   /** The blank response that Hono makes for whoever reads `res` too soon. It is no result. */
   let placeholder: Response | undefined;
   let hasLeft = false;
-  let returns = 0;
+  let returnsLeft = 0;
+  for (const { handler } of matchedRoutes(c).slice(0, position + 1)) returnsLeft += returnsOf(handler);
   let justReadFinalized = false;
 
   function followsFinalized(): boolean {
@@ -53,7 +61,9 @@ export function splitContext(c: Context, outerCount: number, inherited: HeaderLi
     // biome-ignore lint/suspicious/noThenProperty: it only observes; its value stays undefined
     then: {
       get() {
-        returns++;
+        returnsLeft--;
+        // Nothing inside returns before it has a response, so outer middleware only looked like Hono's last act.
+        hasLeft &&= isInnerFinalized;
         followsFinalized();
       },
     },
@@ -71,7 +81,7 @@ export function splitContext(c: Context, outerCount: number, inherited: HeaderLi
       get() {
         const follows = followsFinalized();
         if (!hasLeft) {
-          hasLeft = follows && returns >= outerCount;
+          hasLeft = follows && returnsLeft <= 0;
           return outer.res;
         }
         const response = Reflect.get(prototype, "res", c);

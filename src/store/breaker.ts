@@ -7,6 +7,8 @@ const PROBE_EVERY_MS = 2000;
 export class Breaker {
   #failures = 0;
   #lastFailure: StoreError | undefined;
+  /** Made once, since a stack trace would cost more than all the rest of a request. */
+  #openError: StoreError | undefined;
   #succeededAt = -Infinity;
   #probeAt = 0;
 
@@ -14,12 +16,7 @@ export class Breaker {
   bar(now: number): StoreError | undefined {
     if (this.#failures < FAILURES_TO_OPEN) return undefined;
     // A probe is a date rather than a flag, since on Workers the probing request can vanish.
-    if (now < this.#probeAt) {
-      return new StoreError(
-        "circuit-open",
-        `store calls are paused after repeated failures (${this.#lastFailure?.reason})`,
-      );
-    }
+    if (now < this.#probeAt) return this.#openError;
     this.#probeAt = now + PROBE_EVERY_MS;
     return undefined;
   }
@@ -33,6 +30,11 @@ export class Breaker {
   failed(error: StoreError, startedAt: number, now: number): void {
     if (error === this.#lastFailure || startedAt < this.#succeededAt) return;
     this.#lastFailure = error;
-    if (++this.#failures === FAILURES_TO_OPEN) this.#probeAt = now + PROBE_EVERY_MS;
+    if (++this.#failures !== FAILURES_TO_OPEN) return;
+    this.#probeAt = now + PROBE_EVERY_MS;
+    this.#openError = new StoreError(
+      "circuit-open",
+      `store calls are paused after repeated failures (${error.reason})`,
+    );
   }
 }

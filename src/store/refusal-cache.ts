@@ -5,7 +5,7 @@
  * refund or reset made here ends it at once, and one made elsewhere is noticed within `MAX_AGE_MS`.
  */
 import { BoundedMap } from "../support/bounded-map.ts";
-import { type Admission, type Check, isPermit, type Store } from "./store.ts";
+import type { Admission, Check, Store } from "./store.ts";
 
 const MAX_AGE_MS = 1000;
 const MAX_ENTRIES = 10_000;
@@ -59,7 +59,7 @@ export function withRefusalCache(store: Store): Store {
     async admit(ticket, scope) {
       const { checks } = ticket;
       // A keyed request may be a replay, and a permit may come free at any moment.
-      if (ticket.claim || ticket.peek || checks.some(isPermit)) return store.admit(ticket, scope);
+      if (ticket.token || ticket.peek) return store.admit(ticket, scope);
       const sentAt = store.now();
       const version = clearings;
       const cached = recall(checks, sentAt);

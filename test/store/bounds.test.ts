@@ -1,0 +1,65 @@
+import { createLimiter, memoryStore, runOnce } from "edgeward";
+import { expect, it } from "vitest";
+import { withRefusalCache } from "../../src/store/refusal-cache.ts";
+import { BoundedMap } from "../../src/support/bounded-map.ts";
+import { useRedis } from "../support/stores.ts";
+
+const USERS = 200_000;
+const policy = { limit: 1, window: "1h" };
+const redis = useRedis();
+
+async function forEachUser(count, action) {
+  for (let start = 0; start < count; start += 2000) {
+    await Promise.all(Array.from({ length: 2000 }, (_, index) => action(start + index)));
+  }
+}
+
+/** The largest size that any bounded map reaches while `action` runs. */
+async function peakSize(action) {
+  const { set } = BoundedMap.prototype;
+  let peak = 0;
+  BoundedMap.prototype.set = function (key, value) {
+    set.call(this, key, value);
+    peak = Math.max(peak, this.size);
+  };
+  await action().finally(() => {
+    BoundedMap.prototype.set = set;
+  });
+  return peak;
+}
+
+it("keeps the memory store within its bounds", async () => {
+  const store = memoryStore({ maxRecords: 1000 });
+  const limiter = createLimiter({ store, policy });
+  expect(await peakSize(() => forEachUser(USERS, limiter.check))).toBe(100_000);
+  await forEachUser(2000, (key) =>
+    runOnce({ store, key }, () => 1).catch(({ reason }) => expect(reason).toBe("full")),
+  );
+  expect(store.size().records).toBe(1000);
+});
+
+it("keeps the local fallback within its bound", async () => {
+  redis.server.inject({ kind: "fail" });
+  const limiter = createLimiter({ store: redis.store(), policy, onStoreError: "local", onEvent() {} });
+  expect(await peakSize(() => forEachUser(USERS, limiter.check))).toBe(100_000);
+});
+
+it("keeps the cache of refusals within its bound", async () => {
+  const limiter = createLimiter({ store: withRefusalCache(memoryStore({ maxCounters: 2 })), policy });
+  expect(await peakSize(() => forEachUser(USERS, (id) => limiter.check(id, { cost: 2 })))).toBe(10_000);
+});
+
+// CI sets the full 200,000 on redis-server. The embedded engine would need minutes for them.
+it("leaves no Redis key without a TTL", async () => {
+  const users = Number(process.env.EDGEWARD_REDIS_USERS ?? 2000);
+  const store = redis.store();
+  await forEachUser(users, createLimiter({ store, policy }).check);
+  const keys = await redis.server.command("KEYS", `${store.prefix}:*`);
+  expect(keys).toHaveLength(users);
+  const lasting = `local count = 0
+    for _, key in ipairs(KEYS) do if redis.call("PTTL", key) < 0 then count = count + 1 end end
+    return count`;
+  for (let start = 0; start < users; start += 2000) {
+    expect(await redis.server.command("EVAL", lasting, 2000, ...keys.slice(start, start + 2000))).toBe(0);
+  }
+}, 120_000);
