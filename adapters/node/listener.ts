@@ -1,8 +1,10 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { getRequestListener, RequestError } from "@hono/node-server";
+import { SHORTCUTS, type Shortcuts } from "../../src/http/shortcuts.ts";
 import { EdgewardError } from "../../src/support/errors.ts";
 import { type App, toFetch } from "../shared/app.ts";
 import { PendingWork } from "../shared/pending.ts";
+import { type Incoming, shortcuts } from "./shortcuts.ts";
 
 /** The app's `env`. */
 export interface NodeBindings {
@@ -16,8 +18,8 @@ export interface RequestListener {
   drain(): Promise<void>;
 }
 
-/** `body` is what an Express parser leaves, and `rawBody` is where @hono/node-server looks for one. */
-type ParsedMessage = IncomingMessage & { body?: unknown; rawBody?: Buffer };
+/** `body` is what an Express parser leaves. */
+type ParsedMessage = Incoming & { body?: unknown };
 
 /** Puts back a body that a parser in front of us has read, where that can be done faithfully. */
 function restoreBody(incoming: ParsedMessage): void {
@@ -41,7 +43,8 @@ export function requestListener(app: App<NodeBindings>): RequestListener {
   const pending = new PendingWork();
   const listener = getRequestListener(
     (request, bindings) => {
-      const env = bindings as NodeBindings;
+      const env = bindings as NodeBindings & { [SHORTCUTS]: Shortcuts };
+      env[SHORTCUTS] = shortcuts;
       const incoming: ParsedMessage = env.incoming;
       if (incoming.readableDidRead && !Buffer.isBuffer(incoming.rawBody)) restoreBody(incoming);
       return fetch(request, env, pending);

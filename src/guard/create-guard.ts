@@ -1,5 +1,6 @@
 import { bodyWasUsed, type RequestBody, readBody, withBody } from "../http/body.ts";
 import type { Platform } from "../http/platform.ts";
+import { shortcutsOf } from "../http/shortcuts.ts";
 import type { Bytes } from "../support/bytes.ts";
 import { ignore } from "../support/errors.ts";
 import { invalid, requiredFunction } from "../support/options.ts";
@@ -34,13 +35,13 @@ class RereadableContext<Env> implements FetchContext<Env> {
   }
 
   get request(): Request {
-    if (this.#bytes && this.#request.bodyUsed) this.keepBody(this.#bytes);
+    if (this.#bytes && this.#request.bodyUsed) this.keepBody({ bytes: this.#bytes });
     return this.#request;
   }
 
-  keepBody(bytes: Bytes): void {
+  keepBody({ bytes, isIntact }: Omit<RequestBody, "contentType">): void {
     this.#bytes = bytes;
-    this.#request = withBody(this.#request, bytes);
+    if (!isIntact) this.#request = withBody(this.#request, bytes);
   }
 }
 
@@ -72,8 +73,8 @@ class FetchPassage<Env> extends Passage<FetchContext<Env>> implements Inspectabl
 
   async bufferBody(maxBytes: number): Promise<RequestBody | undefined> {
     if (this.request.bodyUsed) throw bodyWasUsed();
-    const body = await readBody(this.request, maxBytes);
-    if (body) this.context.keepBody(body.bytes);
+    const body = await readBody(this.request, maxBytes, shortcutsOf(this.platform));
+    if (body) this.context.keepBody(body);
     return body;
   }
 

@@ -38,7 +38,7 @@ export async function guardRequest<Context>(
 
 async function admitAndRun<Context>(
   settings: Settings<Context>,
-  passage: Passage<Context>,
+  passage: Inspectable<Context>,
   intent: Intent<Context>,
   needsSettling: boolean,
 ): Promise<Answer> {

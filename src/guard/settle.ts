@@ -1,9 +1,10 @@
 /** The last step: store the result, free the permits, and refund what is not to be counted. */
+import { shortcutsOf } from "../http/shortcuts.ts";
 import type { Ownership } from "../idempotency/claim.ts";
 import type { Idempotency } from "../idempotency/options.ts";
 import { capture, storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
 import { type Grant, refund } from "./admit.ts";
-import type { Passage } from "./passage.ts";
+import type { Inspectable } from "./identify.ts";
 import type { Answer } from "./visit.ts";
 
 export interface Claimed<Context> {
@@ -16,7 +17,7 @@ type Ending = { response: Answer; threw?: undefined } | { response?: undefined; 
 
 /** Ends as `work` ends, once the store has been told. */
 export async function settle<Context>(
-  passage: Passage<Context>,
+  passage: Inspectable<Context>,
   grants: Grant<Context>[],
   claimed: Claimed<Context> | undefined,
   work: Promise<Answer>,
@@ -46,7 +47,7 @@ export async function settle<Context>(
 }
 
 async function settleLimits<Context>(
-  passage: Passage<Context>,
+  passage: Inspectable<Context>,
   { hold, charges }: Grant<Context>,
   response: Answer,
 ): Promise<void> {
@@ -65,7 +66,7 @@ async function settleLimits<Context>(
 
 /** Leaves in `ending` the response to send, since storing one uses up its body. */
 async function settleClaim<Context>(
-  passage: Passage<Context>,
+  passage: Inspectable<Context>,
   { ownership, options }: Claimed<Context>,
   ending: Ending,
   onAnswerReady: () => void,
@@ -78,11 +79,12 @@ async function settleClaim<Context>(
   const outcome = await ownership.settle(threw || passage.caughtError() !== undefined, async () => {
     let payload = threw ? storeFailure() : storeUnavailable();
     if (response) {
-      const giveUp = new Promise<void>((resolve) => visit.whenAborted(resolve));
+      const giveUp = (): Promise<void> => new Promise((resolve) => visit.whenAborted(resolve));
       [payload, ending.response] = await capture(response, {
         maxBytes: options.maxResponseBytes,
         inherited,
         giveUp,
+        shortcuts: shortcutsOf(passage.platform),
       });
     }
     onAnswerReady();

@@ -3,7 +3,8 @@ import type { Inspectable } from "../guard/identify.ts";
 import type { Answer } from "../guard/visit.ts";
 import { bodyWasUsed, type RequestBody, readBody, withBody } from "../http/body.ts";
 import type { Platform } from "../http/platform.ts";
-import type { Bytes } from "../support/bytes.ts";
+import { shortcutsOf } from "../http/shortcuts.ts";
+import { type Bytes, decodeUtf8 } from "../support/bytes.ts";
 import { HonoPassage } from "./passage.ts";
 
 /** The promises behind `c.req.json()` and its kin, by the `Request` method that made each. */
@@ -32,12 +33,15 @@ export class InspectingPassage extends HonoPassage implements Inspectable<Contex
       if (!kept) throw bodyWasUsed();
       source = new Response(await kept, { headers: req.raw.headers });
     }
-    const body = await readBody(source, maxBytes);
+    const body = await readBody(source, maxBytes, shortcutsOf(this.platform));
     if (!body) return undefined;
     this.#bytes = body.bytes;
-    req.raw = withBody(req.raw, body.bytes);
-    // With its cache filled, Hono leaves `raw` unread for whoever wants it.
-    cache.arrayBuffer ??= Promise.resolve(body.bytes.buffer);
+    if (!body.isIntact) req.raw = withBody(req.raw, body.bytes);
+    // With its cache filled, Hono leaves `raw` unread. It makes the other forms from the one that it finds,
+    // by way of a stream, so JSON gets the text that it will want.
+    const text = body.contentType.includes("json") && decodeUtf8(body.bytes);
+    if (text && text[0] !== "\uFEFF") cache.text ??= Promise.resolve(text);
+    else cache.arrayBuffer ??= Promise.resolve(new Uint8Array(body.bytes).buffer);
     return body;
   }
 

@@ -1,6 +1,7 @@
 /** Reading bodies without ever holding more of one than was allowed. */
-import { type Bytes, encodeUtf8 } from "../support/bytes.ts";
+import { type Bytes, toBytes } from "../support/bytes.ts";
 import { EdgewardError } from "../support/errors.ts";
+import type { Shortcuts } from "./shortcuts.ts";
 
 export function declaresMoreThan(headers: Headers, maxBytes: number): boolean {
   return Number(headers.get("content-length")) > maxBytes;
@@ -55,7 +56,7 @@ export async function collect(
       pending = undefined;
       if (read.done) return concat(chunks, size);
       // Node servers accept a stream of strings.
-      const chunk = typeof read.value === "string" ? encodeUtf8(read.value) : read.value;
+      const chunk = toBytes(read.value as string | Bytes);
       chunks.push(chunk);
       size += chunk.length;
     }
@@ -68,18 +69,22 @@ export async function collect(
 export interface RequestBody {
   bytes: Bytes;
   contentType: string;
+  /** It was read by a shortcut, so the request needs no copy. */
+  isIntact?: boolean;
 }
 
 /** Gives nothing for a body over `maxBytes`, of which the rest is left unread. */
 export async function readBody(
   message: Request | Response,
   maxBytes: number,
+  shortcuts?: Shortcuts,
 ): Promise<RequestBody | undefined> {
   if (declaresMoreThan(message.headers, maxBytes)) return undefined;
   const contentType = message.headers.get("content-type") ?? "";
-  const bytes = message.body ? await collect(message.body, maxBytes) : new Uint8Array();
-  if (bytes instanceof Uint8Array) return { bytes, contentType };
-  if ("error" in bytes) throw bytes.error;
+  const shortcut = shortcuts?.readRequest(message, maxBytes);
+  const bytes = await (shortcut ?? (message.body ? collect(message.body, maxBytes) : new Uint8Array()));
+  if (bytes instanceof Uint8Array) return { bytes, contentType, isIntact: !!shortcut };
+  if (bytes && "error" in bytes) throw bytes.error;
   return undefined;
 }
 

@@ -3,8 +3,8 @@
  * given request must not change without a new version.
  */
 import type { RequestBody } from "../http/body.ts";
-import { type Bytes, decodeUtf8, toBinaryString } from "../support/bytes.ts";
-import { digest, digestBody } from "../support/digest.ts";
+import { decodeUtf8, toBinaryString } from "../support/bytes.ts";
+import { digestBody } from "../support/digest.ts";
 import { invalid, isObject } from "../support/options.ts";
 import { canonicalFields, canonicalMultipart } from "./canonical-form.ts";
 import { canonicalJson } from "./canonical-json.ts";
@@ -12,17 +12,21 @@ import { canonicalJson } from "./canonical-json.ts";
 export const FINGERPRINT_VERSION = "1.";
 export const NO_FINGERPRINT = `${FINGERPRINT_VERSION}none`;
 
-function canonicalBody({ bytes, contentType }: RequestBody): [kind: string, content: string | Bytes] {
-  const kind =
-    /^\s*(?:[\w.+-]+\/(?:[\w.+-]+\+)?(json)|application\/x-www-(form)-urlencoded|(multipart)\/form-data)\s*(?:;|$)/i.exec(
-      contentType,
-    );
-  let canonical: string | undefined;
-  if (kind?.[1]) canonical = canonicalJson(decodeUtf8(bytes)?.replace(/^\uFEFF/, "") ?? "");
-  if (kind?.[2]) canonical = canonicalFields(toBinaryString(bytes));
-  if (kind?.[3]) canonical = canonicalMultipart(toBinaryString(bytes), contentType);
-  if (canonical === undefined || bytes.length === 0) return ["bytes", bytes];
-  return [kind?.[1] ? "json" : kind?.[2] ? "form" : "multipart", canonical];
+const BODY_TYPE =
+  /^\s*(?:[\w.+-]+\/(?:[\w.+-]+\+)?(json)|application\/x-www-(form)-urlencoded|(multipart)\/form-data)\s*(?:;|$)/i;
+
+/** Gives nothing for a body that has to be compared as bytes. */
+function canonicalBody({ bytes, contentType }: RequestBody): string | undefined {
+  const [, isJson, isForm, isMultipart] = (bytes.length > 0 && BODY_TYPE.exec(contentType)) || [];
+  const tagged = (kind: string, text: string | undefined): string | undefined =>
+    text === undefined ? text : `${kind} ${text}`;
+  if (isJson) return tagged("json", canonicalJson(decodeUtf8(bytes)?.replace(/^\uFEFF/, "") ?? ""));
+  if (isForm) return tagged("form", canonicalFields(toBinaryString(bytes)));
+  return isMultipart && tagged("multipart", canonicalMultipart(toBinaryString(bytes), contentType));
+}
+
+async function fingerprintOf(text: string): Promise<string> {
+  return FINGERPRINT_VERSION + (await digestBody(text));
 }
 
 /** Covers the method, the path, the query and the body. */
@@ -32,11 +36,8 @@ export async function fingerprintRequest(
   mountPath = "",
 ): Promise<string> {
   const [, path, query = ""] = /^[^/]*\/\/[^/?#]*([^?#]*)\??([^#]*)/.exec(url) ?? [];
-  const [kind, content] = canonicalBody(body);
-  return (
-    FINGERPRINT_VERSION +
-    digest(`${method} ${mountPath}${path} ${canonicalFields(query)} ${kind} ${await digestBody(content)}`)
-  );
+  const content = canonicalBody(body) ?? `bytes ${await digestBody(body.bytes)}`;
+  return fingerprintOf(`${method} ${mountPath}${path} ${query ? canonicalFields(query) : "[]"} ${content}`);
 }
 
 /** Refuses what JSON would write as `{}` or `null` whatever it holds, since all such values would be equal. */
@@ -52,5 +53,5 @@ function keepDistinct(_name: string, value: unknown): unknown {
 /** Covers a value of the user's choosing, whatever the order of its keys. */
 export async function fingerprintValue(value: unknown): Promise<string> {
   const json = JSON.stringify(value, keepDistinct) ?? invalid("a fingerprint", "plain JSON data", value);
-  return FINGERPRINT_VERSION + digest(`value ${await digestBody(canonicalJson(json) ?? json)}`);
+  return fingerprintOf(`value ${canonicalJson(json) ?? json}`);
 }

@@ -2,7 +2,8 @@
 import { collect, declaresMoreThan } from "../http/body.ts";
 import { type HeaderList, isEventStream } from "../http/headers.ts";
 import { PROBLEM_JSON, problemBody, type Refusal } from "../http/problem.ts";
-import { type Bytes, decodeUtf8, fromBinaryString, toBinaryString } from "../support/bytes.ts";
+import type { Shortcuts } from "../http/shortcuts.ts";
+import { type Bytes, decodeUtf8, fromBinaryString, toBinaryString, toBytes } from "../support/bytes.ts";
 import { UNREADABLE, unavailable } from "./refusals.ts";
 
 type StoredResponse =
@@ -61,40 +62,56 @@ export interface CaptureOptions {
   /** Headers that outer middleware set for this request alone. */
   inherited: HeaderList;
   /** Resolves when a body that is still streaming is no longer worth waiting for. */
-  giveUp?: Promise<void>;
+  giveUp?(): Promise<void>;
+  shortcuts?: Shortcuts | undefined;
+}
+
+function store(
+  status: number,
+  statusText: string,
+  headers: HeaderList,
+  body: string | Bytes,
+  inherited: HeaderList,
+): string {
+  const kept = headers.filter(
+    ([name, value]) =>
+      !PER_REQUEST.test(name) && !inherited.some((outer) => outer[0] === name && outer[1] === value),
+  );
+  const text = typeof body === "string" ? body : body.length <= MAX_TEXT_BYTES ? decodeUtf8(body) : undefined;
+  const base64 = text === undefined ? btoa(toBinaryString(body as Bytes)) : undefined;
+  return JSON.stringify({
+    status,
+    statusText: statusText || undefined,
+    headers: kept,
+    text,
+    base64,
+  } satisfies StoredResponse);
 }
 
 /** Gives the payload to store, and the response to send in place of the one that it may have used up. */
 export async function capture(
   response: Response,
-  { maxBytes, inherited, giveUp }: CaptureOptions,
+  { maxBytes, inherited, giveUp, shortcuts }: CaptureOptions,
 ): Promise<[payload: string, response: Response]> {
-  const { status, statusText } = response;
-  if (
-    status < 200 ||
-    isEventStream(response) ||
-    declaresMoreThan(response.headers, maxBytes) ||
-    response.body?.locked ||
-    response.bodyUsed
-  ) {
-    return [storeUnavailable(response), response];
-  }
-  const bytes = response.body ? await collect(response.body, maxBytes, giveUp) : new Uint8Array();
-  if (!(bytes instanceof Uint8Array))
-    return [storeUnavailable(response), new Response(bytes.resume(), response)];
+  const { status, headers } = response;
+  const passOn = (sent = response): [string, Response] => [storeUnavailable(response), sent];
+  if (status < 200 || isEventStream(response) || declaresMoreThan(headers, maxBytes)) return passOn();
 
+  const known = headers.has("content-encoding") ? undefined : shortcuts?.peekResponse(response);
+  if (known !== undefined) {
+    // A character is at most three bytes, so short text is known to fit without being encoded.
+    const body = known.length * 3 <= Math.min(maxBytes, MAX_TEXT_BYTES) ? known : toBytes(known);
+    // The server that offers this sends no status text.
+    return body.length > maxBytes ? passOn() : [store(status, "", [...headers], body, inherited), response];
+  }
+
+  const { body, statusText } = response;
+  if (body?.locked || response.bodyUsed) return passOn();
+  const bytes = body ? await collect(body, maxBytes, giveUp?.()) : new Uint8Array();
+  if (!(bytes instanceof Uint8Array)) return passOn(new Response(bytes.resume(), response));
   const wasDecoded = isDecoded(response, bytes);
-  const headers = [...response.headers].filter(
-    ([name]) => !(wasDecoded && /^content-(encoding|length)$/.test(name)),
-  );
-  const kept = headers.filter(
-    ([name, value]) =>
-      !PER_REQUEST.test(name) && !inherited.some((outer) => outer[0] === name && outer[1] === value),
-  );
-  const text = bytes.length <= MAX_TEXT_BYTES ? decodeUtf8(bytes) : undefined;
-  const body = text === undefined ? { base64: btoa(toBinaryString(bytes)) } : { text };
-  const stored: StoredResponse = { status, statusText: statusText || undefined, headers: kept, ...body };
-  return [JSON.stringify(stored), build(bytes, status, statusText, headers)];
+  const sent = [...headers].filter(([name]) => !(wasDecoded && /^content-(encoding|length)$/.test(name)));
+  return [store(status, statusText, sent, bytes, inherited), build(bytes, status, statusText, sent)];
 }
 
 /** Gives the stored response, or the refusal that stands for one that cannot be given. */
@@ -103,7 +120,7 @@ export function restore(payload: string): Response | Refusal {
     const stored: StoredResponse = JSON.parse(payload);
     if ("unavailable" in stored) return unavailable(stored.unavailable);
     const { status, statusText, headers, text, base64 } = stored;
-    if (typeof status !== "number" || typeof (text ?? base64) !== "string") return UNREADABLE;
+    if (!(status >= 200 && status <= 599) || typeof (text ?? base64) !== "string") return UNREADABLE;
     const response = build(
       text ?? fromBinaryString(atob(base64 as string)),
       status,

@@ -1,4 +1,5 @@
 /** Key names. They hold digests, never ids, and they must not change: docs/storage.md says why. */
+import { BoundedMap } from "../support/bounded-map.ts";
 import { digestOf } from "../support/digest.ts";
 import { invalid, matching } from "../support/options.ts";
 
@@ -18,9 +19,19 @@ export function checkPrefix(prefix: unknown = "edgeward"): string {
   );
 }
 
+/** A subject comes back request after request, and its digest is the dearest part of a key. */
+const tags = /* @__PURE__ */ new BoundedMap<string>(10_000);
+const MAX_CACHED_ID = 128;
+
 /** The start of all of a subject's keys. The braces are a hash tag, which keeps those keys in one slot. */
 export function subjectKey(prefix: string, { kind, id }: Subject): string {
-  return `${prefix}:{${digestOf(kind, id).slice(0, 32)}}`;
+  const name = `${kind}:${id}`;
+  let tag = tags.get(name);
+  if (!tag) {
+    tag = digestOf(kind, id).slice(0, 32);
+    if (id.length <= MAX_CACHED_ID) tags.set(name, tag);
+  }
+  return `${prefix}:{${tag}}`;
 }
 
 export function recordKey(prefix: string, owner: Subject, key: string): string {

@@ -8,6 +8,10 @@ export function encodeUtf8(text: string): Bytes {
   return encoder.encode(text);
 }
 
+export function toBytes(data: string | Bytes): Bytes {
+  return typeof data === "string" ? encodeUtf8(data) : data;
+}
+
 /** Gives text that encodes to exactly these bytes, a BOM included, or nothing if they are not UTF-8. */
 export function decodeUtf8(bytes: Bytes): string | undefined {
   decoder ??= new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });

@@ -1,11 +1,9 @@
 /** SHA-256 in hex, by the cheapest means that the runtime has. All of them give the same digest. */
-import { type Bytes, encodeUtf8, toHex } from "./bytes.ts";
+import { type Bytes, toBytes, toHex } from "./bytes.ts";
 import { nativeHash } from "./runtime.ts";
 import { sha256 } from "./sha256.ts";
 
 let native: ReturnType<typeof nativeHash> | false;
-
-const toBytes = (data: string | Bytes): Bytes => (typeof data === "string" ? encodeUtf8(data) : data);
 
 export function digest(data: string | Bytes): string {
   native ??= nativeHash() ?? false;

@@ -4,6 +4,9 @@ import type { Timeout } from "./options.ts";
 
 type Timer = ReturnType<typeof setTimeout>;
 
+/** Most work ends sooner, and so never pays for the client's signal. A grace can start this much late. */
+const WATCH_AFTER_MS = 50;
+
 /**
  * How long one request's work may run, however many timeouts it passes.
  *
@@ -42,8 +45,10 @@ export class Lifetime {
     return this.#controller.signal;
   }
 
-  readonly remainingMs = (): number =>
-    this.isAborted ? 0 : Math.max(0, this.#abortsAt() - performance.now());
+  readonly remainingMs = (): number => {
+    if (this.#maxRunAt !== undefined) this.#watchClient();
+    return this.isAborted ? 0 : Math.max(0, this.#abortsAt() - performance.now());
+  };
 
   /** True even if a busy event loop has kept the timer from firing. */
   get isPastDeadline(): boolean {
@@ -119,15 +124,18 @@ export class Lifetime {
     return deadline ? Math.min(deadline.at, this.#leftAt) + deadline.graceMs : this.#maxRunAt;
   }
 
-  /** Times the end of protected work. While a deadline is still ahead, its own timer comes first. */
+  /** Times the end of protected work. While a deadline is ahead, only a disconnect can bring that forward. */
   #schedule(): void {
     if (this.#maxRunAt === undefined) return;
-    if (this.#deadline) this.#watchClient();
     clearTimeout(this.#abortTimer);
-    if (this.#deadline ? !this.hasExpired && this.#leftAt === Infinity : this.#maxRunAt === Infinity) return;
-    const abort = (): void =>
-      this.abort(timeoutError(`edgeward: ${this.#deadline ? "the grace" : "maxRun"} has ended`));
-    this.#abortTimer = setTimeout(abort, this.remainingMs());
+    const deadline = this.#deadline;
+    if (deadline && !this.hasExpired && this.#leftAt === Infinity) {
+      this.#abortTimer = setTimeout(() => this.#watchClient(), Math.min(WATCH_AFTER_MS, deadline.graceMs));
+    } else if (this.#abortsAt() < Infinity) {
+      const abort = (): void =>
+        this.abort(timeoutError(`edgeward: ${deadline ? "the grace" : "maxRun"} has ended`));
+      this.#abortTimer = setTimeout(abort, Math.max(0, this.#abortsAt() - performance.now()));
+    }
   }
 
   #watchClient(): void {

@@ -44,7 +44,7 @@ it("keeps the local fallback within its bound", async () => {
   expect(await peakSize(() => forEachUser(USERS, limiter.check))).toBe(100_000);
 });
 
-it("keeps the cache of refusals within its bound", async () => {
+it("keeps the caches of refusals and of digests within their bounds", async () => {
   const limiter = createLimiter({ store: withRefusalCache(memoryStore({ maxCounters: 2 })), policy });
   expect(await peakSize(() => forEachUser(USERS, (id) => limiter.check(id, { cost: 2 })))).toBe(10_000);
 });

@@ -1,0 +1,53 @@
+/**
+ * Bodies without web streams, for the lightweight `Request` and `Response` of @hono/node-server. Those keep
+ * their parts under private symbols, so each shortcut checks what it finds, and otherwise stands aside.
+ */
+import { IncomingMessage } from "node:http";
+import type { Shortcuts } from "../../src/http/shortcuts.ts";
+import type { Bytes } from "../../src/support/bytes.ts";
+
+/** `rawBody` is where @hono/node-server looks for a body that has been read already. */
+export type Incoming = IncomingMessage & { rawBody?: Buffer };
+
+function hiddenValues(object: object): unknown[] {
+  return Object.getOwnPropertySymbols(object).map((symbol) => (object as Record<symbol, unknown>)[symbol]);
+}
+
+function read(incoming: Incoming, maxBytes: number): Promise<Bytes | undefined> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const onData = (chunk: Buffer): void => {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size <= maxBytes) return;
+      incoming.off("data", onData).off("end", onEnd).pause();
+      resolve(undefined);
+    };
+    const onEnd = (): void => {
+      incoming.rawBody = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size);
+      resolve(incoming.rawBody as Bytes);
+    };
+    // A connection that breaks off is an error on the message.
+    incoming.on("data", onData).on("end", onEnd).on("error", reject);
+  });
+}
+
+export const shortcuts: Shortcuts = {
+  readRequest(request, maxBytes) {
+    const parts = hiddenValues(request);
+    const incoming = parts.find((part) => part instanceof IncomingMessage);
+    // Once a native request has been made from it, that one owns the stream.
+    const isUntouched = incoming?.readableFlowing === null && !parts.some((part) => part instanceof Request);
+    return isUntouched && !incoming.destroyed && !("rawBody" in incoming)
+      ? read(incoming, maxBytes)
+      : undefined;
+  },
+
+  peekResponse(response) {
+    // The cache is `[status, body, headers]`, and is deleted as soon as anything reads the body.
+    const [status, body] = hiddenValues(response).find(Array.isArray) ?? [];
+    if (status !== response.status) return undefined;
+    return typeof body === "string" || body instanceof Uint8Array ? (body as string | Bytes) : undefined;
+  },
+};

@@ -1,0 +1,20 @@
+import type { Bytes } from "../support/bytes.ts";
+import type { Platform } from "./platform.ts";
+
+/**
+ * Cheaper ways to a body, which an adapter may offer. On Node, a web stream or a native `Request` costs several
+ * times what all the rest of a request does. Each gives `undefined` where it does not apply.
+ */
+export interface Shortcuts {
+  /** Reads the body, and leaves the request unread. Resolves with nothing if it is over `maxBytes`. */
+  readRequest(request: Request | Response, maxBytes: number): Promise<Bytes | undefined> | undefined;
+  /** The body that a response was made from, without using it up. */
+  peekResponse(response: Response): string | Bytes | undefined;
+}
+
+/** Where in the app's `env` an adapter puts them. */
+export const SHORTCUTS: unique symbol = Symbol();
+
+export function shortcutsOf({ env }: Platform): Shortcuts | undefined {
+  return (env as { [SHORTCUTS]?: Shortcuts } | undefined)?.[SHORTCUTS];
+}
