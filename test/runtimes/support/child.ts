@@ -11,11 +11,11 @@ const MAX_LIFE_MS = 180_000;
 const NO_DATABASE = { UPSTASH_REDIS_REST_URL: "", UPSTASH_REDIS_REST_TOKEN: "" };
 
 /** Runs a command in the repository's root, and collects what it prints. */
-export function run([program, ...args]: string[], env = {}) {
+export function run([program, ...args]: string[], env = {}, maxLifeMs = MAX_LIFE_MS) {
   const child = spawn(program, args, {
     cwd: ROOT,
     env: { ...process.env, ...OFFLINE, ...NO_DATABASE, NO_COLOR: "1", ...env },
-    timeout: MAX_LIFE_MS,
+    timeout: maxLifeMs,
   });
   let output = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (output += chunk));

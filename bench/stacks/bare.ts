@@ -1,0 +1,3 @@
+import { createApi } from "./routes.ts";
+
+export default () => createApi(() => []);

@@ -1,0 +1,66 @@
+/** Puts load on a server with wrk, and refuses to report a run in which anything went wrong. */
+import { execFile } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+
+const SCRIPT = fileURLToPath(new URL("load.lua", import.meta.url));
+const BODY = '{"amount":4200,"currency":"EUR","description":"Two nights in a double room"}';
+
+export const SCENARIOS = {
+  "Limited GET": { method: "GET", path: "/api/balance", users: 1000, keys: "none", expected: "200" },
+  "First POST": { method: "POST", path: "/api/payments", users: 1000, keys: "fresh", expected: "201" },
+  Replay: { method: "POST", path: "/api/payments", users: 100, keys: "fixed", expected: "201 replayed" },
+  "Repeated refusal": { method: "GET", path: "/scarce", users: 32, keys: "none", expected: "429" },
+};
+
+export const statsOf = async ({ url }, query = "") => (await fetch(`${url}/stats${query}`)).json();
+
+/** Sends one request of a scenario, and reads its response. */
+export async function sendOne(server, scenario, user, key = "fixed") {
+  const { method, path, keys } = SCENARIOS[scenario];
+  const headers = { "x-user": `user-${user}` };
+  if (keys !== "none") Object.assign(headers, { "content-type": "application/json", "idempotency-key": key });
+  await (
+    await fetch(server.url + path, { method, headers, body: keys === "none" ? undefined : BODY })
+  ).arrayBuffer();
+}
+
+/** Makes the records that will be replayed, and spends the quotas that will be refused. */
+export async function prepare(server) {
+  for (const scenario of ["Replay", "Repeated refusal"]) {
+    for (let user = 0; user < SCENARIOS[scenario].users; user++) await sendOne(server, scenario, user);
+  }
+}
+
+export async function load(server, scenario, { connections, seconds }) {
+  const { method, path, users, keys, expected } = SCENARIOS[scenario];
+  const before = await statsOf(server);
+  const options = ["-t1", `-c${connections}`, `-d${seconds}s`, "--timeout", "10s", "-s", SCRIPT, server.url];
+  const { stdout } = await promisify(execFile)("wrk", [
+    ...options,
+    "--",
+    method,
+    path,
+    `${users}`,
+    keys === "fresh" ? crypto.randomUUID() : keys,
+  ]);
+  const run = JSON.parse(stdout.trim().split("\n").at(-1));
+  // The requests that wrk walked away from must not run into the next measurement.
+  await sleep(100 + run.p99Ms);
+  const after = await statsOf(server);
+
+  // Bare Hono neither replays nor refuses.
+  const wanted = server.stack === "bare" ? (method === "GET" ? "200" : "201") : expected;
+  const outages = after.outages - before.outages;
+  if (run.statuses[wanted] !== run.requests || run.socketErrors > 0 || outages > 0) {
+    throw new Error(
+      `${server.stack}, ${scenario}: wanted only ${wanted}, got ${JSON.stringify({ ...run, outages })}`,
+    );
+  }
+  return {
+    ...run,
+    perSecond: run.requests / run.seconds,
+    cpuUs: (after.cpuUs - before.cpuUs) / run.requests,
+  };
+}
