@@ -21,6 +21,7 @@ export function createApp(store: Store | ((c: Context<AppEnv>) => Store)): Hono<
       rateLimit: { name: "api", limit: 10, window: "1m" },
       // Our 400 comes before any charge, so the caller may correct the request and use the key again.
       idempotency: { required: true, releaseOn: [400], maxRequestBytes: 16_384 },
+      shouldRetryHeaders: true,
     }),
   );
   app.route("/api/payments", paymentRoutes());

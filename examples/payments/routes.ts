@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import type { AppEnv } from "./env.ts";
 import { Ledger } from "./ledger.ts";
-import { parseOrder } from "./order.ts";
+import { parseOrder, readFields } from "./order.ts";
 import { charge } from "./pretend-provider.ts";
 import { problem } from "./problem.ts";
 
@@ -13,7 +13,7 @@ export function paymentRoutes(): Hono<AppEnv> {
   routes.post("/", async (c) => {
     const { signal, idempotency } = c.var.guard;
     if (!idempotency) throw new Error("Mount these routes behind a guard that requires a key");
-    const order = parseOrder(await c.req.json().catch(() => undefined));
+    const order = parseOrder(await readFields(c.req));
     if ("error" in order) return problem(c, 400, "invalid-order", order.error);
 
     // With this key the provider, too, knows a repeat: one that comes after our record has expired, say.
