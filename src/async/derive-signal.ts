@@ -1,0 +1,33 @@
+import { timeoutError } from "../support/errors.ts";
+import { invalid } from "../support/options.ts";
+import { onAbort } from "./abort.ts";
+
+export interface DerivedSignal {
+  signal: AbortSignal;
+  abort(reason: unknown): void;
+  /** Lets go of the parent and of the timer, and aborts nothing. */
+  dispose(): void;
+}
+
+/**
+ * A signal that aborts with `parent`, or after `timeoutMs`. `AbortSignal.any` and `AbortSignal.timeout` cannot
+ * be disposed of, and on Node 20 they leak under a parent that lives long.
+ */
+export function deriveSignal(parent: AbortSignal | null | undefined, timeoutMs = Infinity): DerivedSignal {
+  if (parent != null && !parent.addEventListener) invalid("signal", "an AbortSignal", parent);
+  const controller = new AbortController();
+  const abort = (reason: unknown): void => controller.abort(reason);
+  const unsubscribe = onAbort(parent ?? undefined, abort);
+  const timer =
+    timeoutMs < Infinity
+      ? setTimeout(() => abort(timeoutError(`edgeward: timed out after ${timeoutMs} ms`)), timeoutMs)
+      : undefined;
+  return {
+    signal: controller.signal,
+    abort,
+    dispose() {
+      unsubscribe();
+      clearTimeout(timer);
+    },
+  };
+}

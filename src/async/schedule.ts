@@ -1,0 +1,83 @@
+/** When to try again, and when to stop: the part that `retry` and `createFetch` have in common. */
+import { type Duration, toMs } from "../support/duration.ts";
+import { invalid, isObject, requiredFunction, wholeNumber } from "../support/options.ts";
+import { type Backoff, type BackoffOptions, backoff } from "./backoff.ts";
+import type { StopReason } from "./retry-error.ts";
+
+export interface ScheduleOptions {
+  /** Counts the first. Default 3. */
+  maxAttempts?: number | undefined;
+  /** Options for `backoff`, or a function of your own. */
+  backoff?: BackoffOptions | Backoff | undefined;
+  /** For the whole call, waits included. Default: none in `retry`, 30 s in `createFetch`. */
+  timeout?: Duration | false | undefined;
+  /** For each attempt, which then counts as failed. Default: none. */
+  attemptTimeout?: Duration | false | undefined;
+  /** A server that asks for a longer wait is not tried again. Default 60 s. */
+  maxRetryAfter?: Duration | undefined;
+  /** Gives epoch milliseconds. Default `Date.now`. */
+  now?: (() => number) | undefined;
+  /** Gives a number from 0 up to 1, for jitter. Default `Math.random`. */
+  random?: (() => number) | undefined;
+}
+
+export const SCHEDULE_OPTIONS = [
+  "maxAttempts",
+  "backoff",
+  "timeout",
+  "attemptTimeout",
+  "maxRetryAfter",
+  "now",
+  "random",
+];
+
+/** Gives the milliseconds to wait, or why not to. A wait that `isFree` uses up no attempt. */
+export type NextDelay = (hintMs: number | undefined, isFree?: boolean) => number | StopReason;
+
+export interface Schedule {
+  timeoutMs: number;
+  attemptTimeoutMs: number;
+  now(): number;
+  /** Starts one call's clock and its count of attempts. */
+  begin(): NextDelay;
+}
+
+/** Callers that were all given one hint come back spread over this share of it. */
+const HINT_JITTER = 0.2;
+
+const limitMs = (name: string, value: unknown): number => (value === false ? Infinity : toMs(name, value));
+
+export function createSchedule(options: ScheduleOptions, defaultTimeout: number | false): Schedule {
+  const maxAttempts = wholeNumber("maxAttempts", options.maxAttempts ?? 3);
+  const timeoutMs = limitMs("timeout", options.timeout ?? defaultTimeout);
+  // A day, with its jitter, is well within what a timer can hold.
+  const maxHintMs = toMs("maxRetryAfter", options.maxRetryAfter ?? 60_000, 0, 86_400_000);
+  const now = requiredFunction("now", options.now ?? (() => Date.now()));
+  const random = requiredFunction("random", options.random ?? Math.random);
+  const given = options.backoff ?? {};
+  if (typeof given !== "function" && !isObject(given)) invalid("backoff", "an object or a function", given);
+  const delayAfter = typeof given === "function" ? given : backoff({ random, ...given });
+
+  return {
+    timeoutMs,
+    attemptTimeoutMs: limitMs("attemptTimeout", options.attemptTimeout ?? false),
+    now,
+    begin() {
+      const endsAt = now() + timeoutMs;
+      let failures = 0;
+      let backoffMs: number | undefined;
+      return (hintMs = 0, isFree = false) => {
+        if (!isFree && ++failures >= maxAttempts) return "attempts";
+        if (hintMs > maxHintMs) return "retry-after";
+        const leftMs = endsAt - now();
+        if (hintMs > 0) {
+          // Jitter never turns a wait that fits into one that does not.
+          const jitterMs = random() * Math.min(hintMs * HINT_JITTER, (leftMs - hintMs) / 2);
+          return hintMs < leftMs ? Math.ceil(hintMs) + Math.floor(jitterMs) : "time";
+        }
+        backoffMs = toMs("backoff's result", delayAfter(failures, backoffMs), 0);
+        return backoffMs < leftMs ? backoffMs : "time";
+      };
+    },
+  };
+}

@@ -1,0 +1,56 @@
+import { onAbort } from "../async/abort.ts";
+import type { DerivedSignal } from "../async/derive-signal.ts";
+import { ignore } from "../support/errors.ts";
+
+/** A body that fits ends its call even if nobody reads it. */
+const READ_AHEAD_BYTES = 65_536;
+
+/** Gives a copy, and its clones, what the Response constructor cannot. */
+function resembling(original: Response, copy: Response): Response {
+  const clone = copy.clone.bind(copy);
+  return Object.defineProperties(copy, {
+    url: { value: original.url },
+    redirected: { value: original.redirected },
+    type: { value: original.type },
+    clone: { value: () => resembling(original, clone()) },
+  });
+}
+
+/**
+ * Keeps a response's body under the call's signal, and disposes of that when the body ends. Only a stream of
+ * our own can tell when it does.
+ */
+export function deliver(response: Response, { signal, dispose }: DerivedSignal): Response {
+  const { body, status } = response;
+  // The constructor refuses a body with these, though some runtimes give an empty one.
+  if (!body || status < 200 || status > 599 || [204, 205, 304].includes(status)) {
+    dispose();
+    return response;
+  }
+  const reader = body.getReader();
+  const stop = (reason: unknown): void => {
+    dispose();
+    reader.cancel(reason).catch(ignore);
+  };
+  const stream = new ReadableStream<Uint8Array>(
+    {
+      start(controller) {
+        onAbort(signal, (reason) => {
+          controller.error(reason);
+          stop(reason);
+        });
+        // Unlike a read, this tells of a failure while nobody is reading.
+        reader.closed.catch(dispose);
+      },
+      async pull(controller) {
+        const { done, value } = await reader.read();
+        if (!done) return controller.enqueue(value);
+        dispose();
+        controller.close();
+      },
+      cancel: stop,
+    },
+    { highWaterMark: READ_AHEAD_BYTES, size: (chunk) => chunk.length },
+  );
+  return resembling(response, new Response(stream, response));
+}

@@ -1,0 +1,73 @@
+import { createPool, type Pool } from "../async/pool.ts";
+import { createSchedule, SCHEDULE_OPTIONS, type Schedule, type ScheduleOptions } from "../async/schedule.ts";
+import type { TaskContext } from "../async/task.ts";
+import { checkNames, flag, optionalFunction, requiredFunction } from "../support/options.ts";
+import { createRetryBudget, type RetryBudget, type RetryBudgetOptions } from "./budget.ts";
+import { randomKey } from "./keys.ts";
+
+export type Fetch = (input: Request | string | URL, init?: RequestInit) => Promise<Response>;
+
+/** Attempt number `attempt` gave either `response` or `error`. */
+export interface FetchRetryEvent extends TaskContext {
+  /** For its method, URL and headers. */
+  request: Request;
+  /** Its body is cancelled once `onRetry` is done. */
+  response?: Response | undefined;
+  error?: unknown;
+  delayMs: number;
+}
+
+export interface FetchOptions extends ScheduleOptions {
+  /** A budget to share, options for this client's own, or `false`. Default: 10% of calls, plus 10. */
+  budget?: RetryBudget | RetryBudgetOptions | false | undefined;
+  /** How many attempts may await their headers at once, or a pool to share. Default: any number. */
+  concurrency?: number | Pool | undefined;
+  /** Gives a key to each POST or PATCH that has none: a random one, or the function's. Default `false`. */
+  idempotencyKey?: boolean | (() => string) | undefined;
+  /** Awaited before each wait. If it throws, so does the call. */
+  onRetry?: ((event: FetchRetryEvent) => unknown) | undefined;
+  /** Sends each attempt. `init` holds its body and signal. Default: the global `fetch`. */
+  fetch?: ((request: Request, init: RequestInit) => Response | Promise<Response>) | undefined;
+}
+
+export interface Settings extends Schedule {
+  budget: RetryBudget | undefined;
+  pool: Pool | undefined;
+  makeKey: (() => string) | undefined;
+  onRetry: FetchOptions["onRetry"];
+  send: NonNullable<FetchOptions["fetch"]>;
+}
+
+function toBudget(budget: FetchOptions["budget"]): RetryBudget | undefined {
+  if (budget === false) return undefined;
+  return (budget as RetryBudget)?.withdraw
+    ? (budget as RetryBudget)
+    : createRetryBudget(budget as RetryBudgetOptions);
+}
+
+function toPool(concurrency: FetchOptions["concurrency"]): Pool | undefined {
+  if (concurrency === undefined) return undefined;
+  return (concurrency as Pool)?.run
+    ? (concurrency as Pool)
+    : createPool({ concurrency: concurrency as number });
+}
+
+function toKeyMaker(option: FetchOptions["idempotencyKey"]): Settings["makeKey"] {
+  if (typeof option === "function") return option;
+  return flag("idempotencyKey", option) ? randomKey : undefined;
+}
+
+export function toSettings(options: FetchOptions): Settings {
+  const names = [...SCHEDULE_OPTIONS, "budget", "concurrency", "idempotencyKey", "onRetry", "fetch"];
+  checkNames("createFetch's options", options, names);
+  // Looked up now, so that the client may itself be installed as the global `fetch`.
+  const send = requiredFunction("fetch", options.fetch ?? fetch);
+  return {
+    ...createSchedule(options, 30_000),
+    budget: toBudget(options.budget),
+    pool: toPool(options.concurrency),
+    makeKey: toKeyMaker(options.idempotencyKey),
+    onRetry: optionalFunction("onRetry", options.onRetry),
+    send,
+  };
+}
