@@ -14,6 +14,8 @@ export type StoreFailure =
 /** A store call failed. The message never holds a token, a body or a command. */
 export class StoreError extends EdgewardError {
   readonly reason: StoreFailure;
+  /** No connection was made, so the call is known not to have been applied. */
+  isUndelivered = false;
 
   constructor(reason: StoreFailure, message: string) {
     super("store-unavailable", `edgeward: ${message}`);

@@ -1,7 +1,7 @@
 import { ignore } from "../support/errors.ts";
 import { type CallScope, reportFailure } from "./call-scope.ts";
 import { keepLease } from "./lease.ts";
-import { persist } from "./persist.ts";
+import { persist, RETRY_FOR_MS } from "./persist.ts";
 import {
   type Admission,
   type Check,
@@ -11,9 +11,6 @@ import {
   type Store,
   type Ticket,
 } from "./store.ts";
-
-/** How long a failed save or release goes on being retried in the background. */
-const RETRY_FOR_MS = 60_000;
 
 /** What an admission took (charges, permits, a claim) and the ways to keep it, settle it or give it back. */
 export class Hold {

@@ -72,7 +72,7 @@ export function createLink(timeoutMs: number): Link {
       }
 
       function resend(): void {
-        onDoubt?.();
+        if (unanswered > 0) onDoubt?.();
         attempt();
       }
 
@@ -80,7 +80,7 @@ export function createLink(timeoutMs: number): Link {
         unanswered--;
         if (isOver) return;
         const mayHelp = isTransient(error);
-        if (mayHelp) onDoubt?.();
+        if (mayHelp && !(error as StoreError).isUndelivered) onDoubt?.();
         const delayMs = resendDelay(sends);
         if (mayHelp && canResend() && performance.now() + delayMs < startedAt + timeoutMs)
           after(delayMs, resend);

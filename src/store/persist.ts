@@ -2,6 +2,9 @@ import { backoff } from "../async/backoff.ts";
 import { sleep } from "../async/sleep.ts";
 import { type CallScope, reportFailure } from "./call-scope.ts";
 
+/** How long a failed save or release of a claim goes on being retried in the background. */
+export const RETRY_FOR_MS = 60_000;
+
 /**
  * Repeats a call that is safe to repeat until it succeeds or `forMs` has passed, and reports each failure.
  * Gives nothing if it never succeeded.

@@ -1,6 +1,6 @@
 import { ignore } from "../support/errors.ts";
 import { createLink } from "./link.ts";
-import { persist } from "./persist.ts";
+import { persist, RETRY_FOR_MS } from "./persist.ts";
 import type { Admission, Store } from "./store.ts";
 
 /** Makes a store whose calls can be slow, lost or unanswered safe to use: says which of them may be resent. */
@@ -24,7 +24,9 @@ export function remoteStore(backend: Store, timeoutMs: number): Store {
       // A send whose fate is unknown may yet take a claim that nobody will run.
       const undo = (outcome?: Admission): void => {
         if (!isInDoubt || outcome?.verdict.kind === "admitted") return;
-        scope.waitUntil(persist(scope, "release", claim?.leaseMs ?? 0, () => store.release(ticket, scope)));
+        scope.waitUntil(
+          persist(scope, "release", claim ? RETRY_FOR_MS : 0, () => store.release(ticket, scope)),
+        );
       };
       admission.then(undo, () => undo()).catch(ignore);
       return admission;

@@ -14,7 +14,9 @@ export function describeFailure(error: unknown, token?: string): StoreError {
   if (name === "UpstashJSONParseError") return malformedReply();
   if (!name.startsWith("Upstash")) {
     const code = (cause as { code?: string } | undefined)?.code ?? name;
-    return new StoreError("unreachable", `Redis cannot be reached (${code})`);
+    const failure = new StoreError("unreachable", `Redis cannot be reached (${code})`);
+    failure.isUndelivered = /ECONNREFUSED|ENOTFOUND|EAI_AGAIN/.test(code);
+    return failure;
   }
   const redacted = token ? message.replaceAll(token.trim(), "...") : message;
   const words = redacted.replace(/(,? (command was|with args)|\[).*/s, "").slice(0, 160);
