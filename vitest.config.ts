@@ -5,7 +5,7 @@ import { defineConfig } from "vitest/config";
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const { paths } = JSON.parse(readFileSync(here("tsconfig.json"), "utf8")).compilerOptions;
 
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   resolve: {
     // Tests import the package by its public names, which stand for the sources.
     alias: Object.entries(paths).map(([name, [path]]) => ({
@@ -13,5 +13,11 @@ export default defineConfig({
       replacement: here(path),
     })),
   },
-  test: { include: ["test/**/*.test.ts"], testTimeout: 30_000, hookTimeout: 60_000, maxWorkers: 2 },
-});
+  test: {
+    // The external checks need more than Node and npm's cache: curl, git and a registry.
+    include: [mode === "external" ? "test/external/*.check.ts" : "test/**/*.test.ts"],
+    testTimeout: 30_000,
+    hookTimeout: 60_000,
+    maxWorkers: 2,
+  },
+}));

@@ -38,7 +38,7 @@ async function startProcess(runtime, module, settings) {
     banner,
     outfile,
   });
-  const child = run([...COMMANDS[runtime], outfile], {}, 3_600_000);
+  const child = run([...COMMANDS[runtime], outfile], {}, { maxLifeMs: 3_600_000 });
   const [url] = await child.printed(/http:\/\/127\.0\.0\.1:\d+(?=\s)/);
   async function stop() {
     child.kill("SIGTERM");

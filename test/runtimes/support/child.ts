@@ -10,10 +10,10 @@ const MAX_LIFE_MS = 180_000;
 /** A developer's own database must never be what a test writes to. */
 const NO_DATABASE = { UPSTASH_REDIS_REST_URL: "", UPSTASH_REDIS_REST_TOKEN: "" };
 
-/** Runs a command in the repository's root, and collects what it prints. */
-export function run([program, ...args]: string[], env = {}, maxLifeMs = MAX_LIFE_MS) {
+/** Runs a command, by default in the repository's root, and collects what it prints. */
+export function run([program, ...args]: string[], env = {}, { cwd = ROOT, maxLifeMs = MAX_LIFE_MS } = {}) {
   const child = spawn(program, args, {
-    cwd: ROOT,
+    cwd,
     env: { ...process.env, ...OFFLINE, ...NO_DATABASE, NO_COLOR: "1", ...env },
     timeout: maxLifeMs,
   });
@@ -34,7 +34,7 @@ export function run([program, ...args]: string[], env = {}, maxLifeMs = MAX_LIFE
     printed: (pattern: RegExp) =>
       new Promise<RegExpExecArray>((resolve, reject) => {
         const look = () => pattern.test(output) && resolve(pattern.exec(output));
-        child.stdout.on("data", look);
+        for (const stream of [child.stdout, child.stderr]) stream.on("data", look);
         look();
         exited.then(
           () => reject(new Error(`${program} ended before it printed ${pattern}:\n${output}`)),
