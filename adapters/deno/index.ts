@@ -8,6 +8,7 @@ import {
   toServeSettings,
   urlOf,
 } from "../shared/server.ts";
+import { type Cron, driveQueue } from "./drains.ts";
 
 export type { App, ServeOptions, Server };
 
@@ -24,6 +25,7 @@ export interface DenoBindings {
 /** As much of Deno as is used here, so that the package builds without its types. */
 declare const Deno: {
   build: { os: string };
+  cron?: Cron;
   serve(
     options: Address & { onListen(): void },
     handler: (request: Request, info: DenoBindings) => Response | Promise<Response>,
@@ -50,14 +52,23 @@ export async function serve(app: App<DenoBindings>, options: ServeOptions = {}):
   const { hostname, port } = settings;
   const fetch = toFetch(app, (_request, { remoteAddr }) => remoteAddr.hostname);
   const pending = new PendingWork();
-  const server = Deno.serve(
-    { hostname, port, onListen() {} },
-    // The address is copied, since `info` throws once the request has been answered.
-    (request, info) => fetch(request, { remoteAddr: info.remoteAddr }, pending),
-  );
+  // A cron has to be registered before the server starts.
+  const drivers = settings.queues.map((queue) => driveQueue(queue, Deno.cron));
+  const stopDrivers = (): Promise<unknown> => Promise.all(drivers.map((stop) => stop()));
+  let server: ReturnType<typeof Deno.serve>;
+  try {
+    server = Deno.serve(
+      { hostname, port, onListen() {} },
+      // The address is copied, since `info` throws once the request has been answered.
+      (request, info) => fetch(request, { remoteAddr: info.remoteAddr }, pending),
+    );
+  } catch (error) {
+    await stopDrivers();
+    throw error;
+  }
 
   async function finish(): Promise<void> {
-    await server.shutdown();
+    await Promise.all([server.shutdown(), stopDrivers()]);
     await pending.drain();
   }
 

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import process from "node:process";
+import type { JobWorker } from "../../src/jobs/work.ts";
 import type { App } from "../shared/app.ts";
 import {
   type ServeOptions,
@@ -32,6 +33,16 @@ export async function serve(app: App<NodeBindings>, options: ServeOptions = {}):
   server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
   await once(server, "listening");
 
+  const workers: JobWorker[] = [];
+  const stopWorkers = (): Promise<unknown> => Promise.all(workers.map((worker) => worker.stop()));
+  try {
+    for (const queue of settings.queues) workers.push(queue.work());
+  } catch (error) {
+    server.close();
+    await stopWorkers();
+    throw error;
+  }
+
   function closeIdle(): void {
     server.closeIdleConnections();
     // Node counts a connection as busy until its first request, which a browser may never send.
@@ -39,11 +50,12 @@ export async function serve(app: App<NodeBindings>, options: ServeOptions = {}):
   }
 
   async function finish(): Promise<void> {
+    const jobs = stopWorkers();
     // `close` ends only the connections that are idle now. The others would linger after their response.
     const sweep = setInterval(closeIdle, 20);
     await new Promise((resolve) => server.close(resolve));
     clearInterval(sweep);
-    await listener.drain();
+    await Promise.all([listener.drain(), jobs]);
   }
 
   const close = toClose(settings, { finish, cutOff: () => server.closeAllConnections() }, signals);

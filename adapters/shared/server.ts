@@ -1,6 +1,7 @@
 /** What the Node and Deno servers have in common: their options, and stopping without losing work. */
 import { type Duration, toMs } from "../../src/support/duration.ts";
 import { checkNames, flag, matching, wholeNumber } from "../../src/support/options.ts";
+import { checkQueues, type DrivenQueue } from "./queues.ts";
 
 export interface ServeOptions {
   /** Default 3000. 0 picks a free port. */
@@ -11,6 +12,8 @@ export interface ServeOptions {
   drainTimeout?: Duration | undefined;
   /** Whether SIGINT and SIGTERM close the server and then end the process. Default true. */
   stopOnSignal?: boolean | undefined;
+  /** The queues whose jobs this server runs. `close()` waits for the jobs that have started. */
+  queues?: readonly DrivenQueue[] | undefined;
 }
 
 export interface Server {
@@ -24,10 +27,11 @@ export interface ServeSettings {
   hostname: string;
   drainTimeoutMs: number;
   stopOnSignal: boolean;
+  queues: readonly DrivenQueue[];
 }
 
 export function toServeSettings(options: ServeOptions): ServeSettings {
-  checkNames("serve's options", options, ["port", "hostname", "drainTimeout", "stopOnSignal"]);
+  checkNames("serve's options", options, ["port", "hostname", "drainTimeout", "stopOnSignal", "queues"]);
   return {
     port: wholeNumber("port", options.port ?? 3000, 0, 65_535),
     hostname: matching(
@@ -38,6 +42,7 @@ export function toServeSettings(options: ServeOptions): ServeSettings {
     ),
     drainTimeoutMs: toMs("drainTimeout", options.drainTimeout ?? 30_000, 0),
     stopOnSignal: flag("stopOnSignal", options.stopOnSignal ?? true),
+    queues: checkQueues(options.queues),
   };
 }
 

@@ -1,0 +1,52 @@
+/** Runs a queue on an instance that may be stopped when idle: no polling, only drains when there is a reason. */
+import { type DrivenQueue, logDrainFailure } from "../shared/queues.ts";
+
+/** `Deno.cron`. */
+export type Cron = (
+  name: string,
+  schedule: string,
+  options: { signal: AbortSignal },
+  handler: () => Promise<void>,
+) => unknown;
+
+const MINUTE_MS = 60_000;
+
+/** Drains after an enqueue, when a retry or a delay is due, and each minute. Gives what stops it. */
+export function driveQueue(queue: DrivenQueue, cron: Cron | undefined): () => Promise<void> {
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  let draining: Promise<void> | undefined;
+  let isWanted = false;
+  let timer: ReturnType<typeof setTimeout> | undefined;
+
+  async function drainWhileWanted(): Promise<void> {
+    let nextInMs = Infinity;
+    clearTimeout(timer);
+    do {
+      isWanted = false;
+      const report = await queue.drain({ signal }).catch(logDrainFailure);
+      nextInMs = report?.nextInMs ?? Infinity;
+    } while (isWanted && !signal.aborted);
+    draining = undefined;
+    if (!signal.aborted && nextInMs < MINUTE_MS) timer = setTimeout(drain, nextInMs);
+  }
+
+  function drain(): Promise<void> {
+    isWanted = true;
+    draining ??= drainWhileWanted();
+    return draining;
+  }
+
+  // Only a cron wakes an instance that has been stopped. Self-hosted, it needs a flag, and a timer will do.
+  cron?.(`edgeward ${queue.name}`, "* * * * *", { signal }, drain);
+  const interval = cron ? undefined : setInterval(drain, MINUTE_MS);
+  const stopListening = queue.onEnqueue(drain);
+
+  return async () => {
+    stopping.abort();
+    stopListening();
+    clearInterval(interval);
+    clearTimeout(timer);
+    await draining;
+  };
+}

@@ -1,0 +1,75 @@
+import { onAbort } from "../async/abort.ts";
+import { LAST_CALLS, newBudget } from "../store/budget.ts";
+import { reportFailure } from "../store/call-scope.ts";
+import { type Duration, toMs } from "../support/duration.ts";
+import { ignore } from "../support/errors.ts";
+import { checkNames, invalid, wholeNumber } from "../support/options.ts";
+import { onWorkers } from "../support/runtime.ts";
+import type { Runner } from "./options.ts";
+import type { Ending } from "./run-job.ts";
+import { Shift } from "./shift.ts";
+
+/** Each of these stops a drain from starting jobs. It still waits for those that it has started. */
+export interface DrainOptions {
+  /** Default no limit. */
+  maxJobs?: number | undefined;
+  /** Default no limit. */
+  claimFor?: Duration | undefined;
+  /** The most HTTP calls to the store. 13 are kept for finishing jobs. Default 25 on Workers, else no limit. */
+  maxCalls?: number | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** How many attempts ended in each way. */
+export interface DrainReport extends Record<Ending, number> {
+  /** What is left of `maxCalls`. */
+  callsLeft: number;
+  /** When another drain may find work: 0 if this one stopped at a limit, `Infinity` if nothing is expected. */
+  nextInMs: number;
+}
+
+/** The calls that a budget keeps back cover a last renewal and a save for this many jobs at once. */
+const RATIONED_JOBS = 3;
+
+export async function drain(runner: Runner, options: DrainOptions = {}): Promise<DrainReport> {
+  checkNames("drain's options", options, ["maxJobs", "claimFor", "maxCalls", "signal"]);
+  const { maxJobs, claimFor, maxCalls, signal } = options;
+  let jobsLeft = maxJobs === undefined ? Infinity : wholeNumber("maxJobs", maxJobs);
+  const endsAt = claimFor === undefined ? Infinity : performance.now() + toMs("claimFor", claimFor);
+  const calls = maxCalls === undefined ? newBudget().callsLeft : wholeNumber("maxCalls", maxCalls, 0);
+  if (signal !== undefined && typeof signal?.aborted !== "boolean")
+    invalid("signal", "an AbortSignal", signal);
+
+  // A generous budget runs more at once, and so has to stop claiming sooner.
+  const capacity = Math.min(runner.concurrency, Math.max(RATIONED_JOBS, Math.floor(calls / 10)));
+  const reserve = calls < Infinity ? LAST_CALLS + 1 + 2 * Math.max(0, capacity - RATIONED_JOBS) : 0;
+  const shift = new Shift(runner, capacity, calls);
+  const { budget } = shift.scope;
+  const mayClaim = (): boolean =>
+    jobsLeft > 0 && budget.callsLeft > reserve && performance.now() < endsAt && !signal?.aborted;
+  // On Workers, one request must not wake another.
+  const stopListening = onWorkers() ? ignore : runner.onEnqueue(shift.wake);
+  const stopWatching = onAbort(signal, shift.wake);
+
+  let nextInMs = 0;
+  try {
+    while (mayClaim()) {
+      if (shift.room > 0) {
+        const batch = await shift.claim(jobsLeft);
+        jobsLeft -= batch.jobs.length;
+        if (shift.isIdle && !shift.hasNews) {
+          nextInMs = batch.nextInMs;
+          break;
+        }
+      }
+      await shift.pause();
+    }
+  } catch (error) {
+    throw reportFailure(shift.scope, "claim", error);
+  } finally {
+    stopListening();
+    stopWatching();
+    await shift.finish();
+  }
+  return { ...shift.endings, callsLeft: Math.max(0, budget.callsLeft), nextInMs };
+}

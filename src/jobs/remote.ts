@@ -1,0 +1,24 @@
+import { createLink } from "../store/link.ts";
+import type { JobStore } from "./store.ts";
+
+/** Gives a job store across a network its deadline, resends and breaker. Every operation may be resent. */
+export function remoteJobStore(backend: JobStore, timeoutMs: number): JobStore {
+  const call = createLink(timeoutMs);
+
+  return {
+    prefix: backend.prefix,
+    now: backend.now,
+    enqueue: (queue, job, scope) => call("repeatable", scope, () => backend.enqueue(queue, job, scope)),
+    claim: (queue, request, scope) => call("repeatable", scope, () => backend.claim(queue, request, scope)),
+    renew: (queue, attempt, leaseMs, scope) =>
+      call("lease", scope, () => backend.renew(queue, attempt, leaseMs, scope)),
+    settle: (queue, attempt, outcome, scope) =>
+      call("save", scope, () => backend.settle(queue, attempt, outcome, scope)),
+    inspect: (queue, id, scope) => call("repeatable", scope, () => backend.inspect(queue, id, scope)),
+    counts: (queue, scope) => call("repeatable", scope, () => backend.counts(queue, scope)),
+    listDead: (queue, offset, limit, scope) =>
+      call("repeatable", scope, () => backend.listDead(queue, offset, limit, scope)),
+    redrive: (queue, id, token, scope) =>
+      call("repeatable", scope, () => backend.redrive(queue, id, token, scope)),
+  };
+}

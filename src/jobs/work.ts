@@ -1,0 +1,59 @@
+import { backoff } from "../async/backoff.ts";
+import { reportFailure, StoreError } from "../store/call-scope.ts";
+import { type Duration, toMs } from "../support/duration.ts";
+import { checkNames, wholeNumber } from "../support/options.ts";
+import type { Runner } from "./options.ts";
+import { Shift } from "./shift.ts";
+
+export interface WorkOptions {
+  /** The most jobs that this worker runs at once. Default: the queue's `concurrency`. */
+  concurrency?: number | undefined;
+  /** The longest wait between polls, each of which is billed. Default 5 s. */
+  maxIdle?: Duration | undefined;
+}
+
+export interface JobWorker {
+  /** Claims no more, and resolves once the running jobs have ended and are saved. Safe to repeat. */
+  stop(): Promise<void>;
+}
+
+const FIRST_IDLE_MS = 50;
+
+export function work(runner: Runner, options: WorkOptions = {}): JobWorker {
+  checkNames("work's options", options, ["concurrency", "maxIdle"]);
+  const capacity = wholeNumber("concurrency", options.concurrency ?? runner.concurrency, 1, 10_000);
+  const cap = toMs("maxIdle", options.maxIdle ?? 5000, 2, 86_400_000);
+  const idleDelay = backoff({ base: FIRST_IDLE_MS, cap, jitter: "equal" });
+  const shift = new Shift(runner, Math.min(capacity, runner.concurrency), Infinity);
+  const stopListening = runner.onEnqueue(shift.wake);
+  let isStopped = false;
+  let emptyPolls = 0;
+
+  /** Gives the wait before the next poll. */
+  async function poll(): Promise<number> {
+    try {
+      const { jobs, nextInMs } = await shift.claim();
+      if (jobs.length > 0) emptyPolls = 0;
+      return Math.min(nextInMs, idleDelay(++emptyPolls));
+    } catch (error) {
+      if (error instanceof StoreError) reportFailure(shift.scope, "claim", error);
+      else console.error("edgeward: a worker could not claim jobs", error);
+      return idleDelay(++emptyPolls);
+    }
+  }
+
+  async function run(): Promise<void> {
+    while (!isStopped) await shift.pause(shift.room > 0 ? await poll() : Infinity);
+    await shift.finish();
+  }
+
+  const stopped = run();
+  return {
+    stop() {
+      isStopped = true;
+      stopListening();
+      shift.wake();
+      return stopped;
+    },
+  };
+}
