@@ -1,11 +1,12 @@
 import { onAbort } from "../async/abort.ts";
-import { LAST_CALLS, newBudget } from "../store/budget.ts";
+import { newBudget } from "../store/budget.ts";
 import { reportFailure } from "../store/call-scope.ts";
 import { type Duration, toMs } from "../support/duration.ts";
 import { ignore } from "../support/errors.ts";
 import { checkNames, invalid, wholeNumber } from "../support/options.ts";
 import { onWorkers } from "../support/runtime.ts";
 import type { Runner } from "./options.ts";
+import { capacityFor, hasSpareCalls } from "./ration.ts";
 import type { Ending } from "./run-job.ts";
 import { Shift } from "./shift.ts";
 
@@ -15,7 +16,7 @@ export interface DrainOptions {
   maxJobs?: number | undefined;
   /** Default no limit. */
   claimFor?: Duration | undefined;
-  /** The most HTTP calls to the store. 13 are kept for finishing jobs. Default 25 on Workers, else no limit. */
+  /** The most HTTP calls to the store. At least 13 are kept for finishing jobs. Default 25 on Workers, else no limit. */
   maxCalls?: number | undefined;
   signal?: AbortSignal | undefined;
 }
@@ -28,9 +29,6 @@ export interface DrainReport extends Record<Ending, number> {
   nextInMs: number;
 }
 
-/** The calls that a budget keeps back cover a last renewal and a save for this many jobs at once. */
-const RATIONED_JOBS = 3;
-
 export async function drain(runner: Runner, options: DrainOptions = {}): Promise<DrainReport> {
   checkNames("drain's options", options, ["maxJobs", "claimFor", "maxCalls", "signal"]);
   const { maxJobs, claimFor, maxCalls, signal } = options;
@@ -40,13 +38,10 @@ export async function drain(runner: Runner, options: DrainOptions = {}): Promise
   if (signal !== undefined && typeof signal?.aborted !== "boolean")
     invalid("signal", "an AbortSignal", signal);
 
-  // A generous budget runs more at once, and so has to stop claiming sooner.
-  const capacity = Math.min(runner.concurrency, Math.max(RATIONED_JOBS, Math.floor(calls / 10)));
-  const reserve = calls < Infinity ? LAST_CALLS + 1 + 2 * Math.max(0, capacity - RATIONED_JOBS) : 0;
-  const shift = new Shift(runner, capacity, calls);
+  const shift = new Shift(runner, Math.min(runner.concurrency, capacityFor(calls)), calls);
   const { budget } = shift.scope;
   const mayClaim = (): boolean =>
-    jobsLeft > 0 && budget.callsLeft > reserve && performance.now() < endsAt && !signal?.aborted;
+    jobsLeft > 0 && hasSpareCalls(shift.scope) && performance.now() < endsAt && !signal?.aborted;
   // On Workers, one request must not wake another.
   const stopListening = onWorkers() ? ignore : runner.onEnqueue(shift.wake);
   const stopWatching = onAbort(signal, shift.wake);

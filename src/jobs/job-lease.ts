@@ -1,10 +1,10 @@
-import { LAST_CALLS } from "../store/budget.ts";
-import { type CallScope, reportFailure } from "../store/call-scope.ts";
+import { reportFailure } from "../store/call-scope.ts";
 import { keepLease } from "../store/lease.ts";
 import { ignore } from "../support/errors.ts";
 import { invalid } from "../support/options.ts";
 import { toJson } from "./json.ts";
 import type { Runner } from "./options.ts";
+import { hasSpareCalls, type JobScope } from "./ration.ts";
 import type { Attempt } from "./store.ts";
 
 const MAX_PROGRESS_BYTES = 1024;
@@ -27,7 +27,7 @@ export class JobLease {
   /** Replaced and never changed, since a call that is resent must say the same. */
   attempt: Attempt;
   readonly #runner: Runner;
-  readonly #scope: CallScope;
+  readonly #scope: JobScope;
   readonly #onLost: () => void;
   readonly #stopRenewing: () => void;
   #isHeld = true;
@@ -35,14 +35,17 @@ export class JobLease {
   #lapseTimer: ReturnType<typeof setTimeout> | undefined;
   #pauseTimer: ReturnType<typeof setTimeout> | undefined;
 
-  constructor(runner: Runner, { id, token, claimedAt, remainingMs, onLost }: LeaseTerms, scope: CallScope) {
+  constructor(runner: Runner, { id, token, claimedAt, remainingMs, onLost }: LeaseTerms, scope: JobScope) {
     const { leaseMs } = runner;
     this.attempt = { id, token, progress: "", revision: 0 };
     this.#runner = runner;
     this.#scope = scope;
     this.#onLost = onLost;
     const renew = (extraMs: number): Promise<boolean> => this.#renew(leaseMs + extraMs);
-    this.#stopRenewing = keepLease({ leaseMs, renew, remainingMs, onLost: this.#lose }, scope);
+    this.#stopRenewing = keepLease(
+      { leaseMs, renew, remainingMs, onLost: this.#lose },
+      { ...scope, budget: scope.spendable },
+    );
     this.#holdUntil(claimedAt + leaseMs);
   }
 
@@ -85,7 +88,7 @@ export class JobLease {
 
   async #sendProgress(): Promise<void> {
     // Where calls are short, progress waits for a renewal or for the end.
-    if (!this.#isHeld || this.#scope.budget.callsLeft <= LAST_CALLS + 1) return;
+    if (!this.#isHeld || !hasSpareCalls(this.#scope)) return;
     const { revision } = this.attempt;
     this.#pauseTimer = setTimeout(() => {
       this.#pauseTimer = undefined;

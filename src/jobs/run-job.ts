@@ -1,5 +1,4 @@
 /** One attempt: run the handler under its lease and its time limit, and save how it ended. */
-import type { CallScope } from "../store/call-scope.ts";
 import { persist } from "../store/persist.ts";
 import { MAX_STORED_MS, toMs } from "../support/duration.ts";
 import { EdgewardError, timeoutError } from "../support/errors.ts";
@@ -7,6 +6,7 @@ import { FatalJobError } from "./errors.ts";
 import { JobLease } from "./job-lease.ts";
 import { fromJson, MAX_VALUE_BYTES, toJson } from "./json.ts";
 import type { QueueSettings, Runner } from "./options.ts";
+import type { JobScope } from "./ration.ts";
 import type { ClaimedJob, Outcome } from "./store.ts";
 
 /** How an attempt ended. `lost`: its outcome was not saved. */
@@ -23,7 +23,7 @@ export async function runJob(
   runner: Runner,
   job: ClaimedJob,
   claim: { token: string; claimedAt: number },
-  scope: CallScope,
+  scope: JobScope,
 ): Promise<Ending> {
   const { store, name, timeoutMs, emit } = runner;
   const { id, attempt } = job;

@@ -1,13 +1,13 @@
-import type { CallScope } from "../store/call-scope.ts";
 import { EdgewardError, ignore } from "../support/errors.ts";
 import type { Runner } from "./options.ts";
+import { type JobScope, spendableOf } from "./ration.ts";
 import { type Ending, runJob } from "./run-job.ts";
 import { type Batch, LEASE_ENDED, MAX_BATCH } from "./store.ts";
 
 /** What a drain and a worker share: claiming jobs, running them, and waiting for a reason to claim again. */
 export class Shift {
   readonly endings: Record<Ending, number> = { done: 0, retried: 0, dead: 0, lost: 0 };
-  readonly scope: CallScope;
+  readonly scope: JobScope;
   /** Whether a job has ended or arrived since the latest claim was sent. */
   hasNews = false;
   readonly #runner: Runner;
@@ -18,7 +18,8 @@ export class Shift {
   #resume: () => void = ignore;
 
   constructor(runner: Runner, capacity: number, callsLeft: number) {
-    this.scope = { budget: { callsLeft }, emit: runner.emit, waitUntil: ignore };
+    const budget = { callsLeft };
+    this.scope = { budget, spendable: spendableOf(budget, capacity), emit: runner.emit, waitUntil: ignore };
     this.#runner = runner;
     this.#capacity = capacity;
   }
