@@ -1,0 +1,4 @@
+import "./cases/index.ts";
+import { onEveryRuntime } from "./portable/launch.ts";
+
+onEveryRuntime("test/async/cases/index.ts");

@@ -1,0 +1,3 @@
+import { runCases } from "./kit.ts";
+
+export default { fetch: async () => Response.json(await runCases()) };

@@ -1,0 +1,4 @@
+import "./cases/index.ts";
+import { onEveryRuntime } from "../async/portable/launch.ts";
+
+onEveryRuntime("test/client/cases/index.ts");
