@@ -5,7 +5,9 @@ import { start, stopSignal } from "./start.ts";
 
 function suggestion(url: string): string {
   return `
-Try this twice. The second answer is a replay of the first:
+Open ${url} for the playground.
+
+Or try this twice. The second answer is a replay of the first:
 
   curl -i ${url}/api/payments -H 'Authorization: Bearer demo-alice' -H 'Idempotency-Key: order-1' -H 'Content-Type: application/json' -d '{"amount":1999,"currency":"EUR"}'
 
@@ -20,6 +22,8 @@ async function main(runtime = "node"): Promise<number> {
   if (!/^\d+$/.test(port) || Number(port) > 65_535)
     throw new Error(`PORT must be a whole number from 0 to 65535, not "${port}".`);
 
+  // Installing has built the page too, but it may have been edited since.
+  await import(new URL("../playground/build.js", import.meta.url).href);
   const stopped = stopSignal();
   const redis = await chooseRedis();
   try {

@@ -3,6 +3,7 @@ import type { Store } from "edgeward";
 import { guard } from "edgeward/hono";
 import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
+import { playgroundRoutes } from "../playground/routes.ts";
 import { authenticate } from "./authenticate.ts";
 import type { AppEnv } from "./env.ts";
 import { paymentRoutes } from "./routes.ts";
@@ -25,5 +26,6 @@ export function createApp(store: Store | ((c: Context<AppEnv>) => Store)): Hono<
     }),
   );
   app.route("/api/payments", paymentRoutes());
+  app.route("/", playgroundRoutes(store));
   return app;
 }

@@ -1,0 +1,8 @@
+import { byId } from "./dom.ts";
+import { burstPanel } from "./panels/burst.ts";
+import { payPanel } from "./panels/pay.ts";
+import { searchPanel } from "./panels/search.ts";
+import { slowPanel } from "./panels/slow.ts";
+
+byId("panels").append(payPanel(), burstPanel(), slowPanel(), searchPanel());
+byId("clear").addEventListener("click", () => byId("groups").replaceChildren());
