@@ -1,6 +1,6 @@
 /** The two halves together: the real client against the real guard. */
 import { memoryStore } from "edgeward";
-import { sleep } from "edgeward/async";
+import { mapConcurrent, sleep } from "edgeward/async";
 import { createFetch } from "edgeward/client";
 import { expect, test, vi } from "vitest";
 import { guarded } from "../support/app.ts";
@@ -64,9 +64,8 @@ test("with 30% of responses dropped and some handlers past the timeout, 1,000 pa
   });
 
   const orders = Array.from({ length: 1000 }, (_, order) => order);
-  const receipts = await onFakeTime(
-    Promise.all(orders.map(async (order) => (await pay(fetch, order)).json())),
-  );
+  const receiptOf = async (order) => (await pay(fetch, order)).json();
+  const receipts = await onFakeTime(mapConcurrent(orders, receiptOf, { concurrency: 100 }));
   expect(receipts).toEqual(orders.map((order) => ({ order })));
   expect(charges.toSorted((a, b) => a - b)).toEqual(orders);
   expect(seen.dropped / seen.sent).toBeCloseTo(0.3, 1);
