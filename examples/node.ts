@@ -1,8 +1,16 @@
 import { env } from "node:process";
+import { redisJobStore } from "edgeward/jobs";
 import { serve } from "edgeward/node";
 import { redisStore } from "edgeward/redis";
 import { createApp } from "./payments/app.ts";
+import { reportQueue } from "./reports/queue.ts";
 
-const store = redisStore({ url: env.UPSTASH_REDIS_REST_URL, token: env.UPSTASH_REDIS_REST_TOKEN });
-const { url } = await serve(createApp(store), { port: Number(env.PORT || 3000), hostname: env.HOST });
+const redis = { url: env.UPSTASH_REDIS_REST_URL, token: env.UPSTASH_REDIS_REST_TOKEN };
+const store = redisStore(redis);
+const reports = reportQueue(redisJobStore(redis), () => store);
+const { url } = await serve(createApp(store, reports), {
+  port: Number(env.PORT || 3000),
+  hostname: env.HOST,
+  queues: [reports],
+});
 console.log(`Ready on ${url}`);

@@ -1,18 +1,25 @@
-/** A payments API that is safe to retry. It knows no platform: each entry point gives it a store. */
+/** A payments API that is safe to retry. It knows no platform: each entry point gives it its stores. */
 import type { Store } from "edgeward";
-import { guard } from "edgeward/hono";
+import { guard, jobRoutes } from "edgeward/hono";
 import { type Context, Hono } from "hono";
 import { cors } from "hono/cors";
 import { playgroundRoutes } from "../playground/routes.ts";
+import type { ReportQueue } from "../reports/queue.ts";
+import { reportRoutes } from "../reports/routes.ts";
 import { authenticate } from "./authenticate.ts";
 import type { AppEnv } from "./env.ts";
 import { paymentRoutes } from "./routes.ts";
 
-export function createApp(store: Store | ((c: Context<AppEnv>) => Store)): Hono<AppEnv> {
+export function createApp(
+  store: Store | ((c: Context<AppEnv>) => Store),
+  reports: ReportQueue,
+): Hono<AppEnv> {
   const app = new Hono<AppEnv>();
   app.use("/api/*", cors());
   // Before the guard, because a replay skips everything that is mounted after it.
   app.use("/api/*", authenticate);
+  // Before the guard too, so that watching a report does not use up the rate limit.
+  app.route("/api/reports", jobRoutes<AppEnv>(reports, { user: (c) => c.var.userId }));
   app.use(
     "/api/*",
     guard<AppEnv>({
@@ -21,11 +28,13 @@ export function createApp(store: Store | ((c: Context<AppEnv>) => Store)): Hono<
       timeout: "2s",
       rateLimit: { name: "api", limit: 10, window: "1m" },
       // Our 400 comes before any charge, so the caller may correct the request and use the key again.
-      idempotency: { required: true, releaseOn: [400], maxRequestBytes: 16_384 },
+      // A 429 or a 503 can only be the report queue's, and the job's id makes that safe to repeat.
+      idempotency: { required: true, releaseOn: [400, 429, 503], maxRequestBytes: 16_384 },
       shouldRetryHeaders: true,
     }),
   );
   app.route("/api/payments", paymentRoutes());
+  app.route("/api/reports", reportRoutes(reports));
   app.route("/", playgroundRoutes(store));
   return app;
 }

@@ -1,8 +1,9 @@
 import { byId } from "./dom.ts";
 import { burstPanel } from "./panels/burst.ts";
 import { payPanel } from "./panels/pay.ts";
+import { reportPanel } from "./panels/report.ts";
 import { searchPanel } from "./panels/search.ts";
 import { slowPanel } from "./panels/slow.ts";
 
-byId("panels").append(payPanel(), burstPanel(), slowPanel(), searchPanel());
+byId("panels").append(payPanel(), burstPanel(), slowPanel(), searchPanel(), reportPanel());
 byId("clear").addEventListener("click", () => byId("groups").replaceChildren());
