@@ -29,6 +29,9 @@ export interface DrainReport extends Record<Ending, number> {
   nextInMs: number;
 }
 
+/** Where calls are not rationed, one long job does not keep a drain from those that fall due meanwhile. */
+const LOOK_AGAIN_MS = 30_000;
+
 export async function drain(runner: Runner, options: DrainOptions = {}): Promise<DrainReport> {
   checkNames("drain's options", options, ["maxJobs", "claimFor", "maxCalls", "signal"]);
   const { maxJobs, claimFor, maxCalls, signal } = options;
@@ -49,6 +52,7 @@ export async function drain(runner: Runner, options: DrainOptions = {}): Promise
   let nextInMs = 0;
   try {
     while (mayClaim()) {
+      let pauseMs = Infinity;
       if (shift.room > 0) {
         const batch = await shift.claim(jobsLeft);
         jobsLeft -= batch.jobs.length;
@@ -56,8 +60,9 @@ export async function drain(runner: Runner, options: DrainOptions = {}): Promise
           nextInMs = batch.nextInMs;
           break;
         }
+        if (calls === Infinity) pauseMs = Math.min(batch.nextInMs, LOOK_AGAIN_MS);
       }
-      await shift.pause();
+      await shift.pause(pauseMs);
     }
   } catch (error) {
     throw reportFailure(shift.scope, "claim", error);

@@ -81,6 +81,18 @@ test("a message delivered three times to a runOnce consumer has one effect", asy
   expect(effect).toHaveBeenCalledOnce();
 });
 
+test("a drain that is busy with a long job starts one that falls due meanwhile", async () => {
+  const { pass, open } = gate();
+  const queue = queueOf({ handler: (isLong) => isLong && pass() });
+  await queue.enqueue(true);
+  const { id } = await queue.enqueue(false, { delay: 500 });
+  const draining = queue.drain();
+  await advance(500);
+  expect((await queue.status(id)).state).toBe("done");
+  open();
+  await draining;
+});
+
 test("an idle worker polls ever less often, and wakes for a job of its own process", async () => {
   const store = memoryJobStore();
   const [claim, handler] = [vi.fn(store.claim), vi.fn()];
