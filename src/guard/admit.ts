@@ -163,8 +163,7 @@ async function ask<Context>(
     if (!check.dryRun && settings.dialects.length > 0) visit.advertised = replacing(visit.advertised);
     if (verdict.kind !== "admitted" || !decision.allowed || check.cost === 0) return;
     charges.push([check, decision]);
-    visit.charged ??= new Map();
-    visit.charged.set(check.key, check.cost + (visit.charged.get(check.key) ?? 0));
+    visit.charged.push(check);
   });
   return { verdict, hold: new Hold(store, ticket, admission, passage), charges };
 }

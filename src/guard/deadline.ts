@@ -21,12 +21,12 @@ export function underDeadline<Context>(
   timeout: Timeout,
   work: () => Promise<Answer>,
 ): Promise<Answer> {
-  const { visit, depth } = passage;
+  const { visit } = passage;
   const isClaimedOutside = visit.idempotency !== undefined;
 
   return new Promise((resolve, reject) => {
     const lift = visit.addDeadline(timeout, () => {
-      visit.overrun = { depth, work: running };
+      visit.overrun = { by: passage, work: running };
       passage.detach();
       resolve(passage.refuse(timeoutRefusal(visit)));
       const report = (error: unknown): void => {

@@ -68,17 +68,18 @@ async function admitAndRun<Context>(
   const running = passage.runHandler();
   if (!needsSettling) return running;
 
-  await running.catch(ignore);
+  const response = await running.catch(() => undefined);
+  const { overrun } = visit;
   // A timeout mounted further in has answered 504. The result to settle is that of the work behind it.
-  if (visit.overrun && visit.overrun.depth > passage.depth) {
-    passage.keepAlive(settle(passage, grants, claimed, visit.overrun.work).then(claimed ? discard : ignore));
+  if (overrun && overrun.by.depth > passage.depth && passage.relays(overrun.by, response)) {
+    passage.keepAlive(settle(passage, grants, claimed, overrun.work).then(claimed ? discard : ignore));
     return running;
   }
   return settle(passage, grants, claimed, running);
 }
 
 function turnAway<Context>(passage: Passage<Context>, refusal: Refusal): Promise<Answer> | undefined {
-  passage.visit.wasTurnedAway = true;
+  passage.visit.turnedAwayBy = passage;
   // After a 504 there is nobody to tell.
   return passage.visit.hasExpired ? undefined : passage.refuse(refusal);
 }

@@ -7,7 +7,7 @@ import type { Keyed } from "../idempotency/claim.ts";
 import { fingerprintRequest, fingerprintValue, NO_FINGERPRINT } from "../idempotency/fingerprint.ts";
 import { checkKey, parseKey } from "../idempotency/key.ts";
 import type { Idempotency } from "../idempotency/options.ts";
-import { type PolicyCheck, toCheck } from "../rate-limit/check.ts";
+import { isSameCounter, type PolicyCheck, toCheck } from "../rate-limit/check.ts";
 import { checkCost, type Scope } from "../rate-limit/policy.ts";
 import { ANONYMOUS, checkId, GLOBAL, type Subject } from "../store/keys.ts";
 import type { Settings } from "./options.ts";
@@ -41,20 +41,20 @@ export async function identify<Context>(
   const checks: PolicyCheck<Context>[] = [];
   for (const limit of await settings.limits(passage.context)) {
     const cost = typeof limit.cost === "number" ? limit.cost : checkCost(await limit.cost(passage.context));
-    const prefix = limit.counters ? "" : settings.store(passage.context).prefix;
-    addCheck(checks, toCheck(prefix, subjectOf(limit.scope, user, settings, passage), limit, cost));
+    const counters = limit.counters ?? settings.store(passage.context);
+    addCheck(checks, toCheck(counters, subjectOf(limit.scope, user, settings, passage), limit, cost));
   }
   // A counter that middleware further out has charged is charged only what more this one asks.
-  for (const check of checks)
-    check.cost = Math.max(0, check.cost - (passage.visit.charged?.get(check.key) ?? 0));
+  for (const earlier of passage.visit.charged) {
+    for (const check of checks)
+      if (isSameCounter(earlier, check)) check.cost = Math.max(0, check.cost - earlier.cost);
+  }
   return { keyed, checks };
 }
 
 /** Two policies on one counter become one check, as strict as either. */
 function addCheck<Context>(checks: PolicyCheck<Context>[], check: PolicyCheck<Context>): void {
-  const twin = checks.find(
-    ({ key, policy }) => key === check.key && policy.counters === check.policy.counters,
-  );
+  const twin = checks.find((other) => isSameCounter(other, check));
   if (!twin) {
     checks.push(check);
     return;

@@ -4,8 +4,9 @@ import type { CallScope } from "../store/call-scope.ts";
 import { createReporter } from "../store/reporter.ts";
 import { ignore } from "../support/errors.ts";
 import { flag, optionalFunction } from "../support/options.ts";
+import { abortsAfterResponse } from "../support/runtime.ts";
 import type { EventBody, GuardEvent } from "./events.ts";
-import type { Answer, Visit } from "./visit.ts";
+import type { Answer, Stop, Visit } from "./visit.ts";
 
 /** The options that every middleware takes. */
 export interface CommonOptions<Context> {
@@ -43,6 +44,7 @@ export abstract class Passage<Context> implements CallScope {
   readonly budget: CallScope["budget"];
   /** The headers that outer middleware had set on the way in. */
   inherited: HeaderList = [];
+  refusalStatus = 504;
   readonly #settings: CommonSettings<Context>;
   readonly #startedAt = performance.now();
 
@@ -100,6 +102,7 @@ export abstract class Passage<Context> implements CallScope {
     const fields = retryAfterMs === undefined ? [] : [retryAfterField(retryAfterMs)];
     // Whether a request without a key is safe to send again after a timeout is for its client to say.
     const shouldRetry = fields.length > 0 || (code === "timeout" ? undefined : false);
+    this.refusalStatus = own?.status ?? status;
     return this.answer(own || problemResponse(refusal), fields, shouldRetry);
   }
 
@@ -109,6 +112,14 @@ export abstract class Passage<Context> implements CallScope {
       fields.push(["Stripe-Should-Retry", `${shouldRetry}`], ["X-Should-Retry", `${shouldRetry}`]);
     }
     return withFields(inherit(response, this.inherited), fields, this.visit.hasOrigin);
+  }
+
+  /**
+   * Whether `response` is the refusal that `stop` gave. In one chain of middleware it is. A guard that a handler
+   * called may have stopped only a part of the work, and then the handler answers as it likes.
+   */
+  relays(stop: Stop | undefined, response: Answer): boolean {
+    return !!stop && (stop.context === this.context || stop.refusalStatus === (response?.status ?? 504));
   }
 
   warnOfCallback(name: string): void {
@@ -121,7 +132,7 @@ export abstract class Passage<Context> implements CallScope {
 
   /** Call on the way out. */
   leave(response: Answer): void {
-    if (this.depth > 0) return;
+    if (this.depth > 0 || !abortsAfterResponse()) return;
     this.visit.responded(
       () => !!response && (isEventStream(response) || response.headers.has("transfer-encoding")),
     );

@@ -74,9 +74,12 @@ async function settleClaim<Context>(
   const { visit, inherited } = passage;
   const { response, threw } = ending;
   const status = threw ? 500 : (response?.status ?? 0);
-  if (visit.wasTurnedAway || options.releaseOn.includes(status)) ownership.state.release();
+  const hasFailed = threw || (passage.caughtError() ?? visit.overrun?.by.caughtError()) !== undefined;
+  // The status of work that our own abort cut short proves nothing.
+  const isHarmless = options.releaseOn.includes(status) && !(hasFailed && visit.isAborted);
+  if (isHarmless || passage.relays(visit.turnedAwayBy, response)) ownership.state.release();
 
-  const outcome = await ownership.settle(threw || passage.caughtError() !== undefined, async () => {
+  const outcome = await ownership.settle(hasFailed, async () => {
     let payload = threw ? storeFailure() : storeUnavailable();
     if (response) {
       const giveUp = (): Promise<void> => new Promise((resolve) => visit.whenAborted(resolve));

@@ -18,6 +18,15 @@ export interface GuardState {
 /** A response, or nothing if the framework lost it or the handler gave none. */
 export type Answer = Response | undefined;
 
+/** A middleware that stopped the request, as those around it see it. */
+export interface Stop {
+  readonly depth: number;
+  readonly context: unknown;
+  /** The status that it answered with. */
+  readonly refusalStatus: number;
+  caughtError(): unknown;
+}
+
 /** One request, as all of the middleware that it passes sees it. This is how parts mounted apart cooperate. */
 export class Visit extends Lifetime implements GuardState {
   rateLimit: readonly PolicyDecision[] = [];
@@ -29,13 +38,13 @@ export class Visit extends Lifetime implements GuardState {
   advertised: readonly PolicyDecision[] = [];
   /** When they were made, by the store's clock. */
   decidedAt = 0;
-  /** What each counter has been charged, since a request charges a counter once. */
-  charged: Map<string, number> | undefined;
+  /** What has been charged so far, since a request charges a counter once. */
+  readonly charged: { key: string; home: unknown; cost: number }[] = [];
   hasKey = false;
-  /** One of our middleware answered in place of the handler. */
-  wasTurnedAway = false;
+  /** The middleware that answered in place of the handler. */
+  turnedAwayBy: Stop | undefined;
   /** The middleware whose deadline passed, and the work that goes on inside it. */
-  overrun: { depth: number; work: Promise<Answer> } | undefined;
+  overrun: { by: Stop; work: Promise<Answer> } | undefined;
   readonly budget: { callsLeft: number } = newBudget();
   /** Read at the start, since Deno closes a request's headers once it is answered. */
   readonly hasOrigin: boolean;
@@ -47,7 +56,7 @@ export class Visit extends Lifetime implements GuardState {
 }
 
 /**
- * Lets a guard find the claim of a `createGuard` around it. Only our own copies of requests are entered,
- * because a caller may send one `Request` object several times.
+ * Lets a guard that a handler calls find the claim around it. Only requests with a claim are entered, which
+ * are copies or a server's own, because a caller may send one `Request` object several times.
  */
 export const claimedVisits: WeakMap<Request, Visit> = new WeakMap();

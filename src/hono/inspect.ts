@@ -42,6 +42,8 @@ export class InspectingPassage extends HonoPassage implements Inspectable<Contex
     const text = body.contentType.includes("json") && decodeUtf8(body.bytes);
     if (text && text[0] !== "\uFEFF") cache.text ??= Promise.resolve(text);
     else cache.arrayBuffer ??= Promise.resolve(new Uint8Array(body.bytes).buffer);
+    // Up to 4.13, Hono makes a form from its cache without the Content-Type, and so cannot parse it.
+    if (!text) req.formData = () => new Response(body.bytes, { headers: req.raw.headers }).formData();
     return body;
   }
 

@@ -35,8 +35,9 @@ export class HonoPassage extends Passage<Context> {
   }
 
   async runHandler(): Promise<Answer> {
-    await this.#next();
     const c = this.context;
+    if (this.visit.idempotency) claimedVisits.set(c.req.raw, this.visit);
+    await this.#next();
     const late = this.visit.overrun && lateResponses.get(c);
     if (late && this.#isInside(0)) return late();
     this.#current = late || c.finalized ? c.res : undefined;
@@ -73,6 +74,6 @@ export class HonoPassage extends Passage<Context> {
 
   /** Whether this middleware lies at least `by` levels inside the one whose deadline passed. */
   #isInside(by: number): boolean {
-    return this.depth >= (this.visit.overrun?.depth ?? Infinity) + by;
+    return this.depth >= (this.visit.overrun?.by.depth ?? Infinity) + by;
   }
 }

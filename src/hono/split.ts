@@ -14,14 +14,21 @@
  * resolves a promise with the context. The tests hold Hono 4 and 5 to this.
  */
 import type { Context } from "hono";
-import { matchedRoutes } from "hono/route";
-import { COMPOSED_HANDLER } from "hono/utils/constants";
 import type { Answer } from "../guard/visit.ts";
 import type { HeaderList } from "../http/headers.ts";
 
 /** How many times `compose` returns for a route. A sub-app with an error handler wraps each of its own in another. */
-function returnsOf(handler: unknown): number {
-  return handler ? 1 + returnsOf((handler as Record<string, unknown>)[COMPOSED_HANDLER]) : 0;
+function returnsOf(handler: { __COMPOSED_HANDLER?: object } | undefined): number {
+  const wrapped = handler?.__COMPOSED_HANDLER;
+  return wrapped ? 1 + returnsOf(wrapped) : 1;
+}
+
+/** The matched routes are under a symbol. Hono's own helper knows only that of its own copy, so it is looked for. */
+function matchedHandler({ req }: Context, index: number): object | undefined {
+  const values = Object.getOwnPropertySymbols(Object.getPrototypeOf(req)).map((symbol) =>
+    Reflect.get(req, symbol),
+  );
+  return values.find(Array.isArray)?.[0]?.[index]?.[0]?.[0];
 }
 
 /**
@@ -44,7 +51,7 @@ export function splitContext(c: Context, position: number, inherited: HeaderList
   let placeholder: Response | undefined;
   let hasLeft = false;
   let returnsLeft = 0;
-  for (const { handler } of matchedRoutes(c).slice(0, position + 1)) returnsLeft += returnsOf(handler);
+  for (let index = 0; index <= position; index++) returnsLeft += returnsOf(matchedHandler(c, index));
   let justReadFinalized = false;
 
   function followsFinalized(): boolean {
@@ -92,7 +99,7 @@ export function splitContext(c: Context, position: number, inherited: HeaderList
         // Only `compose` sets `res` straight after reading `finalized`: to a handler's response, or an error's.
         const isFromCompose = followsFinalized();
         if (hasLeft) {
-          isDelivered ||= isFromCompose && response !== placeholder;
+          isDelivered ||= isFromCompose ? response !== placeholder : !placeholder;
           Reflect.set(prototype, "res", response, c);
         } else if (!isFromCompose) {
           outer.res = response;

@@ -18,7 +18,7 @@ export type RefusalCode =
 /** Why the guard answered a request itself. */
 export interface Refusal {
   code: RefusalCode;
-  status: number;
+  status: 400 | 409 | 410 | 413 | 422 | 429 | 500 | 503 | 504;
   detail: string;
   /** Present when the same request may succeed later. */
   retryAfterMs?: number | undefined;
@@ -35,7 +35,7 @@ export function problemBody({
   status,
   detail,
   extensions,
-}: Omit<Refusal, "code"> & { code: string }): string {
+}: Omit<Refusal, "code" | "status"> & { code: string; status: number }): string {
   const type = code === "rate-limited" ? QUOTA_EXCEEDED : `urn:edgeward:problem:${code}`;
   const title = code.charAt(0).toUpperCase() + code.slice(1).replaceAll("-", " ");
   return JSON.stringify({ type, title, status, detail, code, ...extensions });

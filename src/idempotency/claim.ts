@@ -1,5 +1,5 @@
 import type { Hold } from "../store/hold.ts";
-import { recordKey, type Subject } from "../store/keys.ts";
+import { recordKey, type Subject, toText } from "../store/keys.ts";
 import type { Claim } from "../store/store.ts";
 import { digestOf } from "../support/digest.ts";
 import { EdgewardError } from "../support/errors.ts";
@@ -40,12 +40,7 @@ export function downstreamKey(
   { owner, key, fingerprint }: Keyed,
   step: string | number = "",
 ): string {
-  const name = matching(
-    "step",
-    Number.isFinite(step) ? String(step) : step,
-    /^.{0,255}$/s,
-    "at most 255 characters",
-  );
+  const name = matching("step", toText(step), /^.{0,255}$/s, "at most 255 characters");
   return digestOf("downstream", prefix, owner.kind, owner.id, key, fingerprint, name);
 }
 

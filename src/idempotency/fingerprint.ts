@@ -4,7 +4,7 @@
  */
 import type { RequestBody } from "../http/body.ts";
 import { decodeUtf8, toBinaryString } from "../support/bytes.ts";
-import { digestBody } from "../support/digest.ts";
+import { digest, digestBody } from "../support/digest.ts";
 import { invalid, isObject } from "../support/options.ts";
 import { canonicalFields, canonicalMultipart } from "./canonical-form.ts";
 import { canonicalJson } from "./canonical-json.ts";
@@ -21,7 +21,9 @@ function canonicalBody({ bytes, contentType }: RequestBody): string | undefined 
   const tagged = (kind: string, text: string | undefined): string | undefined =>
     text === undefined ? text : `${kind} ${text}`;
   if (isJson) return tagged("json", canonicalJson(decodeUtf8(bytes)?.replace(/^\uFEFF/, "") ?? ""));
-  if (isForm) return tagged("form", canonicalFields(toBinaryString(bytes)));
+  // `curl -d` labels JSON as a form, and in JSON a plus is not a space.
+  if (isForm && !/^\s*[[{"]/.test(toBinaryString(bytes.subarray(0, 64))))
+    return tagged("form", canonicalFields(toBinaryString(bytes)));
   return isMultipart && tagged("multipart", canonicalMultipart(toBinaryString(bytes), contentType));
 }
 
@@ -40,14 +42,17 @@ export async function fingerprintRequest(
   return fingerprintOf(`${method} ${mountPath}${path} ${query ? canonicalFields(query) : "[]"} ${content}`);
 }
 
-/** Refuses what JSON would write as `{}` or `null` whatever it holds, since all such values would be equal. */
+/** JSON writes some values as `{}` or `null` whatever they hold, which would make all of them equal. */
 function keepDistinct(_name: string, value: unknown): unknown {
   if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value)))
     return { $number: `${value}` };
-  const isOpaque = isObject(value) && !/Object|Array/.test(Object.prototype.toString.call(value));
-  return isOpaque || typeof value === "function"
-    ? invalid("a fingerprint or input", "plain JSON data", value)
-    : value;
+  if (value instanceof ArrayBuffer) return { $bytes: digest(new Uint8Array(value)) };
+  const isPlain =
+    !isObject(value) ||
+    [null, Object.prototype].includes(Object.getPrototypeOf(value)) ||
+    Array.isArray(value);
+  const isOpaque = typeof value === "function" || (!isPlain && Object.keys(value).length === 0);
+  return isOpaque ? invalid("a fingerprint or input", "JSON data or an ArrayBuffer", value) : value;
 }
 
 /** Covers a value of the user's choosing, whatever the order of its keys. */

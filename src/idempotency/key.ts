@@ -1,4 +1,5 @@
 import type { Refusal } from "../http/problem.ts";
+import { toText } from "../store/keys.ts";
 
 export const MAX_KEY_LENGTH = 255;
 
@@ -8,8 +9,8 @@ function invalidKey(fault: string): Refusal {
 
 /** Checks a key that came from anywhere. */
 export function checkKey(value: unknown): string | Refusal {
-  const key = Number.isFinite(value) ? String(value) : value;
-  if (typeof key !== "string") return invalidKey("must be a string or a number");
+  const key = toText(value);
+  if (typeof key !== "string") return invalidKey("must be a string or a safe integer");
   if (key.length >= 1 && key.length <= MAX_KEY_LENGTH) return key;
   return invalidKey(`must have 1 to ${MAX_KEY_LENGTH} characters, and has ${key.length}`);
 }

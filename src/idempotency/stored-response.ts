@@ -109,8 +109,11 @@ export async function capture(
   if (body?.locked || response.bodyUsed) return passOn();
   const bytes = body ? await collect(body, maxBytes, giveUp?.()) : new Uint8Array();
   if (!(bytes instanceof Uint8Array)) return passOn(new Response(bytes.resume(), response));
-  const wasDecoded = isDecoded(response, bytes);
-  const sent = [...headers].filter(([name]) => !(wasDecoded && /^content-(encoding|length)$/.test(name)));
+  // The body is whole now, so the server gives it a length, which a chunked one must not have.
+  const untrue = isDecoded(response, bytes)
+    ? /^(transfer-encoding|content-(encoding|length))$/
+    : /^transfer-encoding$/;
+  const sent = [...headers].filter(([name]) => !untrue.test(name));
   return [store(status, statusText, sent, bytes, inherited), build(bytes, status, statusText, sent)];
 }
 

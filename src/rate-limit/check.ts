@@ -1,7 +1,7 @@
 import type { Refusal } from "../http/problem.ts";
 import type { Quota } from "../http/rate-limit-fields.ts";
 import { type Subject, subjectKey } from "../store/keys.ts";
-import type { Check, Decision } from "../store/store.ts";
+import type { Check, Counters, Decision } from "../store/store.ts";
 import type { Limit, Scope } from "./policy.ts";
 
 /** A policy's decision on one request. */
@@ -13,11 +13,16 @@ export interface PolicyDecision extends Decision, Quota {
 
 export interface PolicyCheck<Context> extends Check {
   policy: Limit<Context>;
+  home: unknown;
+}
+
+export function isSameCounter(a: Pick<PolicyCheck<never>, "key" | "home">, b: typeof a): boolean {
+  return a.key === b.key && a.home === b.home;
 }
 
 /** A counter is keyed by scope, subject, algorithm, window and name. The limit is left out, so plans can change. */
 export function toCheck<Context>(
-  prefix: string,
+  { prefix = "", home }: Counters & { prefix?: string },
   subject: Subject,
   policy: Limit<Context>,
   cost: number,
@@ -25,7 +30,7 @@ export function toCheck<Context>(
   const { scope, algorithm, windowMs, name, limit, burst, dryRun, countReplays } = policy;
   const window = algorithm === "concurrency" ? 0 : windowMs;
   const key = `${subjectKey(prefix, subject)}:${scope}:${algorithm}:${window}:${name}`;
-  return { key, id: subject.id, algorithm, limit, windowMs, burst, cost, dryRun, countReplays, policy };
+  return { key, id: subject.id, algorithm, limit, windowMs, burst, cost, dryRun, countReplays, policy, home };
 }
 
 export function describeDecision<Context>(

@@ -79,7 +79,7 @@ export function createLimiter(options: LimiterOptions): Limiter {
   function checksFor(id: unknown, cost: number | undefined): Check[] {
     const text = checkId("id", id);
     return limits.map((limit) =>
-      toCheck(store.prefix, subjectOf(limit.scope, text), limit, checkCost(cost ?? limit.cost)),
+      toCheck(store, subjectOf(limit.scope, text), limit, checkCost(cost ?? limit.cost)),
     );
   }
 

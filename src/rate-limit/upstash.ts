@@ -81,6 +81,7 @@ function toCounters(ratelimit: UpstashRatelimit, timeoutMs: number): Counters {
   }
 
   return {
+    home: ratelimit,
     now: () => Date.now(),
     async admit({ checks }, scope) {
       const check = checks[0] as Check;

@@ -42,13 +42,18 @@ export const GLOBAL: Subject = { kind: "global", id: "global" };
 export const ONCE: Subject = { kind: "once", id: "" };
 export const ANONYMOUS: Subject = { kind: "anonymous", id: "" };
 
-/** The number 42 and the string "42" are one id. An id that is too long is left out of the message. */
+/** The number 42 and the string "42" are one id. A number that may have been rounded is not made one. */
+export function toText(value: unknown): unknown {
+  return Number.isSafeInteger(value) ? String(value) : value;
+}
+
+/** An id that is too long is left out of the message. */
 export function checkId(name: string, value: unknown): string {
-  const id = Number.isFinite(value) ? String(value) : value;
+  const id = toText(value);
   if (typeof id === "string" && id.length >= 1 && id.length <= 4096) return id;
   return invalid(
     name,
-    "a number, or a string of 1 to 4096 characters",
+    "a safe integer, or a string of 1 to 4096 characters",
     typeof id === "string" ? id.length : id,
   );
 }

@@ -9,6 +9,7 @@ export function remoteStore(backend: Store, timeoutMs: number): Store {
 
   const store: Store = {
     prefix: backend.prefix,
+    home: backend.home,
     now: backend.now,
 
     admit(ticket, scope) {

@@ -89,6 +89,8 @@ export interface Resolution {
 
 /** What limits need. The local fallback and a wrapped `@upstash/ratelimit` offer this much, and no claims. */
 export interface Counters {
+  /** Where the counts are. Two stores with an equal home share their counters. */
+  readonly home: unknown;
   /** Epoch milliseconds for caches and headers: the `now` option, or else this machine's clock. */
   now(): number;
   /** Looks at the record, decides every check, and only if all agree charges them and takes the claim. */

@@ -2,7 +2,8 @@
 import { EdgewardError } from "./errors.ts";
 
 function show(value: unknown): string {
-  if (typeof value === "string") return JSON.stringify(value.slice(0, 80));
+  // A Redis URL in the wrong place has a password in it.
+  if (typeof value === "string") return JSON.stringify(value.replace(/\/\/.*@/s, "//...@").slice(0, 80));
   if (typeof value === "function") return "a function";
   if (value instanceof Promise) return "a promise";
   if (Array.isArray(value)) return `a list of ${value.length}`;

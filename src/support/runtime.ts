@@ -5,6 +5,11 @@ export function onWorkers(): boolean {
   return "WebSocketPair" in globalThis;
 }
 
+/** Deno aborts a request's signal after every response, and not only when the client has gone. */
+export function abortsAfterResponse(): boolean {
+  return "Deno" in globalThis;
+}
+
 interface NativeCrypto {
   hash?(algorithm: "sha256", data: string | Uint8Array): string;
 }

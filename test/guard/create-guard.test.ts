@@ -81,11 +81,27 @@ it("shares its claim with a guard or a Hono app inside it", async () => {
   expect([response.status, await response.text()]).toEqual([200, "k1"]);
 });
 
-it.each([[{}], [true], [Number.NaN], [7n], ["u".repeat(4097)]])(
+it("stores a handler's own answer when a guard that it called has refused, and never the refusal itself", async () => {
+  const limited = createGuard({
+    store: memoryStore(),
+    user: () => 1,
+    rateLimit: { limit: 1, window: "1m", cost: 2 },
+  });
+  const refused = (request) => limited(request, () => new Response());
+  const twice = async (guard, handler) => [
+    await outcome(guard(post(), handler)),
+    await outcome(guard(post(), handler)),
+  ];
+  const paid = (request) => refused(request).then(() => new Response("paid", { status: 201 }));
+  expect(await twice(keyed(), paid)).toEqual(["201", "201 replayed"]);
+  expect(await twice(keyed(), refused)).toEqual(["429 rate-limited", "429 rate-limited"]);
+});
+
+it.each([[{}], [true], [Number.NaN], [7n], [2 ** 53], ["u".repeat(4097)]])(
   "throws for a user of kind %#",
   async (id) => {
     await expect(keyed({ user: () => id })(post(), () => new Response())).rejects.toThrow(
-      "user must be a number, or a string",
+      "user must be a safe integer, or a string",
     );
   },
 );

@@ -130,6 +130,7 @@ onBothStores((makeStore) => {
       expect(await (await deliver({ id: 7, try: 1 })).json()).toEqual({ id: 7, try: 1 });
       expect(await outcome(deliver({ id: "7", try: 2 }))).toBe("200 replayed");
       expect(await outcome(deliver({}))).toBe("400 idempotency-key-missing");
+      expect(await outcome(deliver('{"id":9007199254740993}'))).toBe("400 idempotency-key-invalid");
       expect(await outcome(deliver({ id: {} }))).toBe("400 idempotency-key-invalid");
     });
 

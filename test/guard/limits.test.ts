@@ -1,4 +1,4 @@
-import { createLimiter } from "edgeward";
+import { createLimiter, memoryStore } from "edgeward";
 import { rateLimit } from "edgeward/hono";
 import { Hono } from "hono";
 import { describe, expect, it } from "vitest";
@@ -226,6 +226,14 @@ onBothStores((makeStore, kind) => {
       const left = [];
       for (const path of ["/a", "/b", "/c", "/d", "/e"]) left.push(await (await get({ path })).json());
       expect(left).toEqual([[8], [5], [7], [8], [4]]);
+    });
+
+    it("are each charged when equal ones are in different stores", async () => {
+      const policy = { limit: 9, window: "1m" };
+      const store = makeStore();
+      const inFront = rateLimit({ store: memoryStore({ prefix: store.prefix }), user, ...policy });
+      await guarded({ store, rateLimit: policy }, undefined, [inFront]).get();
+      expect((await createLimiter({ store, policy }).peek("alice")).remaining).toBe(8);
     });
 
     it("report, but neither refuse nor show, under dryRun", async () => {

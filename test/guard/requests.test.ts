@@ -66,6 +66,7 @@ const DIFFERENT = {
   "repeated query names in another order": [query("a=1&a=2"), query("a=2&a=1")],
   "an encoded separator": [query("a=1%26b%3D2"), query("a=1&b=2")],
   "invalid escapes in a form": [form("a=%FF"), form("a=%FE")],
+  "JSON that is labelled as a form": [form('{"to":"a+b"}'), form('{"to":"a b"}')],
   "a plus and an encoded plus": [form("a=+"), form("a=%2B")],
   "body bytes": [{ body: bytes(0xff) }, { body: bytes(0xfe) }],
   "one byte in a file": [multipart(["f", bytes(1, 255)]), multipart(["f", bytes(1, 254)])],
@@ -100,6 +101,9 @@ onBothStores((makeStore) => {
     expect(await retryOutcome([sent(1, 1), sent(1, 2)], { fingerprint })).toBe("201 replayed");
     expect(await retryOutcome([sent(1, 1), sent(2, 1)], { fingerprint })).toBe("422 idempotency-key-reused");
     expect(await retryOutcome([sent(1, 1), sent(2, 1)], { fingerprint: false })).toBe("201 replayed");
+    const raw = { fingerprint: (c) => c.req.arrayBuffer() };
+    expect(await retryOutcome([sent(1, 1), sent(1, 1)], raw)).toBe("201 replayed");
+    expect(await retryOutcome([sent(1, 1), sent(2, 1)], raw)).toBe("422 idempotency-key-reused");
   });
 });
 
@@ -156,6 +160,14 @@ describe("the body", () => {
       expect(await (await api.post(multipart(["a", "1"]))).json()).toEqual({ a: "1" });
       expect(await outcome(api.post(multipart(["a", "1"])))).toBe("200 replayed");
       expect(await outcome(api.post(multipart(["a", "2"])))).toBe("422 idempotency-key-reused");
+    },
+  );
+
+  it.each([[form("a=1")], [multipart(["a", "1"])]])(
+    "gives form %# to formData() and parseBody()",
+    async (request) => {
+      const api = keyed(async (c) => c.json([(await c.req.formData()).get("a"), await c.req.parseBody()]));
+      expect(await (await api.post(request)).json()).toEqual(["1", { a: "1" }]);
     },
   );
 

@@ -1,8 +1,9 @@
+import { createRequire } from "node:module";
 import { memoryStore } from "edgeward";
 import { guard, idempotency, rateLimit, timeout } from "edgeward/hono";
 import { Hono } from "hono";
 import { cors } from "hono/cors";
-import { describe, expect, it, vi } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { clientOf, guarded, outcome, user } from "../support/app.ts";
 import { onBothStores } from "../support/stores.ts";
 import { advance, gate, idle, useFakeTime } from "../support/time.ts";
@@ -65,6 +66,7 @@ for (const [mounting, mount] of Object.entries(MOUNTINGS)) {
           "a raw Response",
           { end: () => Response.json({ id: 1 }, { status: 201, headers: { location: "/payments/1" } }) },
         ],
+        ["setting c.res", { end: (c) => void Object.assign(c, { res: c.json({ id: 1 }, 201) }) }],
         ["a sub-app with its own error handler", { subApp: true }],
       ])("gives the retry after a 504 the real response, from %s", async (_name, options) => {
         const run = await start(options);
@@ -301,6 +303,37 @@ describe("the deadline", () => {
     expect([(await first).status, await (await first).text()]).toEqual([503, "timeout!"]);
   });
 
+  it("does not let releaseOn free a key whose work it cut short", async () => {
+    const options = { store: memoryStore(), timeout: LIMIT, idempotency: { releaseOn: [500] } };
+    const api = guarded(options, (c) => untilAborted(c.var.guard));
+    api.post();
+    await advance(20_000, 1000);
+    expect([await outcome(api.post()), api.runs]).toEqual(["500 idempotency-outcome-unknown", 1]);
+  });
+
+  it("works on another copy of Hono, such as the one that require gives", async () => {
+    const { Hono: Other } = createRequire(import.meta.url)("hono");
+    const first = clientOf(new Other().use(timeout("1s")).get("/pay", gate().pass)).get();
+    await advance(1000);
+    expect(await outcome(first)).toBe("504 timeout");
+  });
+
+  it("keeps the late result of an app that a handler calls, which joins the claim", async () => {
+    const store = memoryStore();
+    const running = gate();
+    const inner = new Hono().use(timeout("1s"), idempotency({ store, user }));
+    inner.post("/pay", (c) => running.pass().then(() => c.text("paid", 201)));
+    const { post } = clientOf(
+      new Hono().use(idempotency({ store, user })).mount("/", inner.fetch, { replaceRequest: false }),
+    );
+    const first = post();
+    await advance(1000);
+    expect(await outcome(first)).toBe("504 timeout");
+    running.open();
+    await idle();
+    expect(await outcome(post())).toBe("201 replayed");
+  });
+
   it("leaves no timer behind a request that ends in time", async () => {
     await guarded({
       store: memoryStore(),
@@ -331,7 +364,13 @@ describe("without a key, the client's signal", () => {
     expect(await abortedAfter((c) => c.text(""), "running")).toBe("AbortError");
   });
 
-  it("is ignored after the response, unless that is still streaming", async () => {
+  it("still does while the response is being sent", async () => {
+    expect(await abortedAfter((c) => c.body(new ReadableStream()))).toBe("AbortError");
+  });
+
+  it("is ignored after the response on Deno, which aborts it every time, unless that is an event stream", async () => {
+    vi.stubGlobal("Deno", {});
+    onTestFinished(vi.unstubAllGlobals);
     expect(await abortedAfter((c) => c.text(""))).toBeUndefined();
     expect(await abortedAfter((c) => c.body("", 200, { "content-type": "text/event-stream" }))).toBe(
       "AbortError",

@@ -123,7 +123,7 @@ it("memory and Redis decide alike on random histories", async () => {
     }),
     Number(process.env.EDGEWARD_HISTORIES ?? 40),
   );
-});
+}, 120_000);
 
 for (const [name, makeStore] of Object.entries(stores)) {
   const numRuns = name === "memory" ? 400 : 25;

@@ -46,6 +46,7 @@ it.each([
   [() => createLimiter({ store, policy: { concurrency: 1 } }), 'got "concurrency"'],
   [() => memoryStore({ maxRecords: 0 }), "maxRecords must be"],
   [() => redisStore({ ...credentials, prefix: "a{b}" }), /prefix must be .*, got "a{b}"/],
+  [() => redisStore("rediss://default:secret@redis.example"), 'got "rediss://...@redis.example"'],
   [() => redisStore({ client: {} }), "client must be an @upstash/redis client"],
 ])("%s throws at construction", (construct, message) => {
   expect(construct).toThrow(message);

@@ -9,6 +9,7 @@ export const DEFAULT_MAX_COUNTERS = 100_000;
  * State dates itself, so nothing has to expire; past `maxCounters`, the least recently used are forgotten.
  */
 export class MemoryCounters implements Counters {
+  readonly home: unknown = this;
   readonly states: BoundedMap<unknown>;
   readonly now: () => number;
 

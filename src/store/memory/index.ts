@@ -41,6 +41,7 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
 
   return {
     prefix: checkPrefix(options.prefix),
+    home: counters,
     now,
     size: () => ({
       counters: counters.states.size,

@@ -13,6 +13,7 @@ export function redisStore(options: RedisOptions): Store {
   const { prefix, timeoutMs, now, run } = connect(options);
   const scripts: Store = {
     prefix,
+    home: options.url ?? options.client,
     now,
     admit: (...args) => admit(run, ...args),
     renew: (...args) => renew(run, ...args),
