@@ -1,0 +1,75 @@
+import { readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { expect, it, onTestFinished } from "vitest";
+import { simulate } from "./simulate.ts";
+
+const QUICK_SEEDS = 60;
+
+it("keeps every promise on a quick set of seeds, in which every kind of thing happens", async () => {
+  const counts = new Map();
+  for (let seed = 1; seed <= QUICK_SEEDS; seed++) expect(await simulate(seed, counts)).toEqual([]);
+  const kinds = [
+    "crashes",
+    "pauses",
+    "store calls late",
+    "replays",
+    "reruns",
+    "timeout",
+    "rate-limited",
+    "idempotency-outcome-unknown",
+    "jobs accepted",
+  ];
+  expect([...counts.keys()]).toEqual(expect.arrayContaining(kinds));
+});
+
+it("plays a seed the same way every time", async () => {
+  const [first, second] = [new Map(), new Map()];
+  for (const counts of [first, second]) await simulate(7, counts);
+  expect(second).toEqual(first);
+});
+
+/** The simulator, over sources from which one piece of text has been taken. */
+async function without(file, text, replacement) {
+  const source = readFileSync(file, "utf8");
+  expect(source).toContain(text);
+  const outfile = join(tmpdir(), `edgeward-mutant-${crypto.randomUUID()}.mjs`);
+  onTestFinished(() => rmSync(outfile, { force: true }));
+  const load = ({ path }) =>
+    path.endsWith(file) ? { contents: source.replace(text, replacement), loader: "ts" } : undefined;
+  const plugins = [{ name: "removal", setup: (plugin) => plugin.onLoad({ filter: /\.ts$/ }, load) }];
+  await build({
+    entryPoints: ["test/simulation/simulate.ts"],
+    tsconfig: "tsconfig.json",
+    bundle: true,
+    format: "esm",
+    outfile,
+    plugins,
+  });
+  return (await import(outfile)).simulate;
+}
+
+it.each([
+  [
+    "the token check",
+    "src/store/memory/records.ts",
+    "if (record && record.token !== token) return false;",
+    "",
+    "stored answers agree",
+  ],
+  ["the renewal", "src/idempotency/claim.ts", "hold.keep(", "Boolean(", "a live owner keeps its claim"],
+  [
+    "the own-token rule",
+    "src/store/memory/records.ts",
+    "if (record.token === token)",
+    "if (false)",
+    "an unused claim is given back",
+  ],
+])("fails without %s", async (_name, file, text, replacement, invariant) => {
+  const mutant = await without(file, text, replacement);
+  const violations = [];
+  for (let seed = 1; seed <= 200 && !violations.join().includes(invariant); seed++)
+    violations.push(...(await mutant(seed)));
+  expect(violations.join()).toContain(invariant);
+});

@@ -1,0 +1,87 @@
+/**
+ * Virtual time for several processes in one. Timers, clocks and chance are replaced while it runs. Processes
+ * meet only through scheduled events, so all that follows an event belongs to the process that it was for.
+ */
+import { seeded } from "../support/seeded.ts";
+
+const EPOCH = Date.UTC(2026, 0, 1);
+const MAX_EVENTS = 500_000;
+
+export function newProcess(skewMs = 0) {
+  return { isAlive: true, pausedUntil: 0, skewMs, disturbances: 0 };
+}
+
+export function createWorld(seed) {
+  const random = seeded(seed);
+  /** Latest first, so that the next event is popped. */
+  const events = [];
+  const outside = newProcess();
+  let current = outside;
+  let ids = 0;
+
+  function enqueue(event) {
+    events.splice(events.findLastIndex((other) => other.at > event.at) + 1, 0, event);
+    return event;
+  }
+
+  const world = {
+    now: 0,
+    /** The clients, the network and the store, none of which crashes. */
+    outside,
+    violations: [],
+    storeNow: () => EPOCH + world.now,
+    chance: (probability) => random() < probability,
+    between: (low, high) => low + Math.floor(random() * (high - low + 1)),
+    pick: (...choices) => choices[world.between(0, choices.length - 1)],
+    schedule: (process, delayMs, action, everyMs = 0) =>
+      enqueue({ at: world.now + Math.ceil(delayMs), process, action, everyMs }),
+    sleep: (ms) => new Promise((resolve) => world.schedule(current, ms, resolve)),
+    check(holds, invariant, detail) {
+      if (!holds) world.violations.push(`${invariant}: ${detail}, at ${world.now} ms`);
+    },
+    run,
+  };
+
+  const cancel = (event) => Object.assign(event ?? {}, { isCancelled: true });
+  const replacements = [
+    [globalThis, "setTimeout", (action, ms = 0) => world.schedule(current, Math.max(1, ms), action)],
+    [globalThis, "setInterval", (action, ms) => world.schedule(current, ms, action, Math.ceil(ms))],
+    [globalThis, "clearTimeout", cancel],
+    [globalThis, "clearInterval", cancel],
+    [Date, "now", () => EPOCH + world.now + current.skewMs],
+    [performance, "now", () => world.now],
+    [Math, "random", random],
+    [crypto, "randomUUID", () => `token-${++ids}`],
+  ];
+
+  async function step(event) {
+    world.now = event.at;
+    if (event.process.pausedUntil > world.now) {
+      enqueue(Object.assign(event, { at: event.process.pausedUntil }));
+      return;
+    }
+    if (event.everyMs) enqueue(Object.assign(event, { at: world.now + event.everyMs }));
+    current = event.process;
+    event.action();
+    await new Promise(setImmediate);
+  }
+
+  /** Runs `start`, and then every event until none is left. */
+  async function run(start) {
+    const originals = replacements.map(([owner, name]) => owner[name]);
+    for (const [owner, name, replacement] of replacements) owner[name] = replacement;
+    try {
+      world.schedule(outside, 0, start);
+      for (let count = 0; events.length > 0; count++) {
+        if (count === MAX_EVENTS)
+          return world.check(false, "everything ends", "events are still being scheduled");
+        const event = events.pop();
+        if (!event.isCancelled && event.process.isAlive) await step(event);
+      }
+    } finally {
+      for (const [index, [owner, name]] of replacements.entries()) owner[name] = originals[index];
+    }
+  }
+
+  return world;
+}
