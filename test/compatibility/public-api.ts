@@ -1,0 +1,297 @@
+/**
+ * The public API. `npm run check:docs` type-checks this file, so it fails when a name disappears, and
+ * public-api.test.ts fails when an export is missing from it. Add to it, and never take away.
+ */
+import type * as core from "edgeward";
+import type * as patterns from "edgeward/async";
+import type * as client from "edgeward/client";
+import type * as cloudflare from "edgeward/cloudflare";
+import type * as deno from "edgeward/deno";
+import type * as hono from "edgeward/hono";
+import type * as jobs from "edgeward/jobs";
+import type * as node from "edgeward/node";
+import type * as redis from "edgeward/redis";
+import type * as testing from "edgeward/testing";
+import type * as upstashRatelimit from "edgeward/upstash-ratelimit";
+
+export const VALUES = {
+  edgeward: [
+    "EdgewardError",
+    "StoreError",
+    "clientKey",
+    "createGuard",
+    "createLimiter",
+    "idempotencyRecords",
+    "memoryStore",
+    "parseRetryAfter",
+    "runOnce",
+  ] satisfies (keyof typeof core)[],
+  "edgeward/hono": [
+    "accepted",
+    "guard",
+    "idempotency",
+    "jobRoutes",
+    "rateLimit",
+    "retryAfter",
+    "timeout",
+  ] satisfies (keyof typeof hono)[],
+  "edgeward/redis": ["redisStore"] satisfies (keyof typeof redis)[],
+  "edgeward/upstash-ratelimit": ["upstashLimit"] satisfies (keyof typeof upstashRatelimit)[],
+  "edgeward/async": [
+    "EdgewardError",
+    "RetryError",
+    "backoff",
+    "createPool",
+    "createSerialQueue",
+    "forEachChunked",
+    "latestOnly",
+    "mapConcurrent",
+    "retry",
+    "singleFlight",
+    "sleep",
+    "withTimeout",
+  ] satisfies (keyof typeof patterns)[],
+  "edgeward/client": [
+    "EdgewardError",
+    "RetryError",
+    "createFetch",
+    "createRetryBudget",
+    "idempotencyKeyOf",
+  ] satisfies (keyof typeof client)[],
+  "edgeward/jobs": [
+    "FatalJobError",
+    "JobRefusedError",
+    "createQueue",
+    "memoryJobStore",
+    "redisJobStore",
+  ] satisfies (keyof typeof jobs)[],
+  "edgeward/cloudflare": ["worker"] satisfies (keyof typeof cloudflare)[],
+  "edgeward/deno": ["serve"] satisfies (keyof typeof deno)[],
+  "edgeward/node": ["requestListener", "serve"] satisfies (keyof typeof node)[],
+  "edgeward/testing": ["startLocalRedis"] satisfies (keyof typeof testing)[],
+};
+
+export type {
+  ConcurrencyPolicy,
+  Decision,
+  Dialect,
+  Duration,
+  FetchContext,
+  Guard,
+  GuardEvent,
+  GuardOptions,
+  GuardState,
+  Handler,
+  IdempotencyOptions,
+  IdempotencyRecords,
+  IdempotencyState,
+  Limiter,
+  LimiterOptions,
+  LimiterPolicy,
+  MemoryStore,
+  MemoryStoreOptions,
+  Platform,
+  Policy,
+  PolicyDecision,
+  RecordName,
+  RecordReport,
+  Refusal,
+  RefusalCode,
+  RunOnceContext,
+  RunOnceOptions,
+  RunOnceResult,
+  Store,
+  StoreEvent,
+  StoreFailure,
+  WindowPolicy,
+} from "edgeward";
+export type {
+  Backoff,
+  BackoffOptions,
+  ChunkOptions,
+  Duration as PatternsDuration,
+  FlightOptions,
+  ItemContext,
+  Jitter,
+  MapOptions,
+  Pool,
+  PoolOptions,
+  RetryEvent,
+  RetryOptions,
+  RunOptions,
+  SerialQueue,
+  SerialQueueOptions,
+  SerialRunOptions,
+  SingleFlight,
+  SleepOptions,
+  StopReason,
+  Task,
+  TaskContext,
+  TimeoutOptions as PatternsTimeoutOptions,
+} from "edgeward/async";
+export type {
+  Fetch,
+  FetchOptions,
+  FetchRetryEvent,
+  RetryBudget,
+  RetryBudgetOptions,
+  StopReason as ClientStopReason,
+} from "edgeward/client";
+export type { App, DrainLimits, Worker, WorkerOptions } from "edgeward/cloudflare";
+export type { App as DenoApp, DenoBindings, ServeOptions, Server } from "edgeward/deno";
+export type {
+  AcceptedOptions,
+  GuardEvent as HonoGuardEvent,
+  GuardOptions as HonoGuardOptions,
+  GuardState as HonoGuardState,
+  JobRoutesOptions,
+  RateLimitOptions,
+  Refusal as HonoRefusal,
+  RetryAfterOptions,
+  TimeoutOptions,
+} from "edgeward/hono";
+export type {
+  DeadJob,
+  DrainOptions,
+  DrainReport,
+  EnqueueOptions,
+  JobContext,
+  JobCounts,
+  JobEvent,
+  JobHandler,
+  JobState,
+  JobStatus,
+  JobStore,
+  JobWorker,
+  MemoryJobStoreOptions,
+  Queue,
+  QueueOptions,
+  WorkOptions,
+} from "edgeward/jobs";
+export type {
+  App as NodeApp,
+  NodeBindings,
+  RequestListener,
+  ServeOptions as NodeServeOptions,
+  Server as NodeServer,
+} from "edgeward/node";
+export type { RedisOptions } from "edgeward/redis";
+export type {
+  Counts,
+  EngineChoice,
+  EngineName,
+  Fault,
+  LocalRedis,
+  LocalRedisOptions,
+  RedisResult,
+} from "edgeward/testing";
+export type { UpstashLimitOptions, UpstashRatelimit } from "edgeward/upstash-ratelimit";
+
+/** Compiles only if the type has each of these members. */
+type Has<Type, Names extends keyof Type> = Names;
+
+export type Members = [
+  Has<
+    core.GuardOptions<never>,
+    | "store"
+    | "user"
+    | "timeout"
+    | "rateLimit"
+    | "idempotency"
+    | "onStoreError"
+    | "headers"
+    | "trustProxy"
+    | "onEvent"
+    | "onRefused"
+    | "shouldRetryHeaders"
+  >,
+  Has<
+    core.IdempotencyOptions<never>,
+    | "required"
+    | "methods"
+    | "header"
+    | "key"
+    | "fingerprint"
+    | "ttl"
+    | "lease"
+    | "maxRun"
+    | "onAbandoned"
+    | "releaseOn"
+    | "wait"
+    | "anonymous"
+    | "maxRequestBytes"
+    | "maxResponseBytes"
+  >,
+  Has<
+    core.WindowPolicy,
+    | "limit"
+    | "window"
+    | "algorithm"
+    | "burst"
+    | "cost"
+    | "name"
+    | "scope"
+    | "dryRun"
+    | "countReplays"
+    | "countIf"
+  >,
+  Has<core.ConcurrencyPolicy, "concurrency" | "lease" | "name" | "scope" | "dryRun">,
+  Has<core.GuardState, "signal" | "remainingMs" | "rateLimit" | "idempotency">,
+  Has<core.IdempotencyState, "key" | "attempt" | "downstreamKey" | "release">,
+  Has<core.Decision, "allowed" | "limit" | "remaining" | "resetMs" | "retryAfterMs">,
+  Has<core.Limiter, "check" | "peek" | "refund" | "reset">,
+  Has<core.IdempotencyRecords, "inspect" | "resolve" | "forget">,
+  Has<
+    core.RunOnceOptions,
+    | "store"
+    | "key"
+    | "input"
+    | "ttl"
+    | "lease"
+    | "maxRun"
+    | "onAbandoned"
+    | "onError"
+    | "onEvent"
+    | "waitUntil"
+  >,
+  Has<core.MemoryStoreOptions, "now" | "prefix" | "maxRecords" | "maxBytes" | "maxCounters">,
+  Has<hono.TimeoutOptions<never>, "after" | "grace">,
+  Has<hono.RetryAfterOptions, "after" | "jitter" | "statuses" | "random">,
+  Has<redis.RedisOptions, "url" | "token" | "client" | "prefix" | "timeout" | "batch" | "now">,
+  Has<node.ServeOptions, "port" | "hostname" | "drainTimeout" | "stopOnSignal">,
+  Has<
+    testing.LocalRedis,
+    "url" | "token" | "engine" | "counts" | "resetCounts" | "command" | "inject" | "heal" | "close"
+  >,
+  Has<
+    client.FetchOptions,
+    | "timeout"
+    | "attemptTimeout"
+    | "maxAttempts"
+    | "backoff"
+    | "maxRetryAfter"
+    | "budget"
+    | "concurrency"
+    | "idempotencyKey"
+    | "onRetry"
+    | "fetch"
+  >,
+  Has<patterns.BackoffOptions, "base" | "cap" | "jitter" | "random">,
+  Has<
+    jobs.QueueOptions<never, never, never>,
+    | "store"
+    | "name"
+    | "handler"
+    | "concurrency"
+    | "maxAttempts"
+    | "backoff"
+    | "lease"
+    | "timeout"
+    | "maxBacklog"
+    | "maxPerUser"
+    | "maxDead"
+    | "resultTtl"
+    | "onEvent"
+  >,
+  Has<jobs.Queue, "enqueue" | "status" | "counts" | "drain" | "work" | "dead" | "redrive">,
+];
