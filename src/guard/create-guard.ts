@@ -8,7 +8,7 @@ import { guardRequest } from "./guard.ts";
 import type { Inspectable } from "./identify.ts";
 import { type GuardOptions, type Settings, toSettings } from "./options.ts";
 import { Passage } from "./passage.ts";
-import { claimedVisits, type GuardState, Visit } from "./visit.ts";
+import { type GuardState, markClaimed, visitFor } from "./visit.ts";
 
 /** What `createGuard` gives to callbacks. */
 export interface FetchContext<Env = unknown> {
@@ -57,7 +57,7 @@ class FetchPassage<Env> extends Passage<FetchContext<Env>> implements Inspectabl
   ) {
     super(
       settings,
-      claimedVisits.get(request) ?? new Visit(request),
+      visitFor(request),
       new RereadableContext(request, platform),
     );
     this.#handler = requiredFunction("handler", handler);
@@ -80,7 +80,7 @@ class FetchPassage<Env> extends Passage<FetchContext<Env>> implements Inspectabl
 
   async runHandler(): Promise<Response> {
     const { request, visit } = this;
-    if (visit.idempotency) claimedVisits.set(request, visit);
+    markClaimed(request, visit);
     const response = await this.#handler(request, visit);
     return response?.headers ? response : invalid("the handler's result", "a Response", response);
   }

@@ -55,8 +55,17 @@ export class Visit extends Lifetime implements GuardState {
   }
 }
 
+/** A property and not a WeakMap, whose entries would outlive every minor collection with all that they hold. */
+const CLAIM = Symbol();
+
 /**
- * Lets a guard that a handler calls find the claim around it. Only requests with a claim are entered, which
- * are copies or a server's own, because a caller may send one `Request` object several times.
+ * Lets a guard that the handler calls find the claim around it. Only a request with a claim is marked, which
+ * is a copy or a server's own, because a caller may send one `Request` object several times.
  */
-export const claimedVisits: WeakMap<Request, Visit> = new WeakMap();
+export function markClaimed(request: Request, visit: Visit): void {
+  if (visit.idempotency) (request as { [CLAIM]?: Visit })[CLAIM] = visit;
+}
+
+export function visitFor(request: Request): Visit {
+  return (request as { [CLAIM]?: Visit })[CLAIM] ?? new Visit(request);
+}

@@ -1,6 +1,6 @@
 import type { Context, Next } from "hono";
 import { type CommonSettings, Passage } from "../guard/passage.ts";
-import { type Answer, claimedVisits, type GuardState, Visit } from "../guard/visit.ts";
+import { type Answer, type GuardState, markClaimed, Visit, visitFor } from "../guard/visit.ts";
 import { barHandlers, splitContext } from "./split.ts";
 
 declare module "hono" {
@@ -15,7 +15,7 @@ const lateResponses = new WeakMap<Context, () => Answer>();
 function visitOf(c: Context): Visit {
   const known = c.get("guard");
   if (known instanceof Visit) return known;
-  const visit = claimedVisits.get(c.req.raw) ?? new Visit(c.req.raw);
+  const visit = visitFor(c.req.raw);
   c.set("guard", visit);
   return visit;
 }
@@ -36,7 +36,7 @@ export class HonoPassage extends Passage<Context> {
 
   async runHandler(): Promise<Answer> {
     const c = this.context;
-    if (this.visit.idempotency) claimedVisits.set(c.req.raw, this.visit);
+    markClaimed(c.req.raw, this.visit);
     await this.#next();
     const late = this.visit.overrun && lateResponses.get(c);
     if (late && this.#isInside(0)) return late();
