@@ -31,13 +31,14 @@ export function backoff(options: BackoffOptions = {}): Backoff {
   ]);
   const random = requiredFunction("backoff.random", options.random ?? Math.random);
 
-  return (attempt, previousMs = baseMs) => {
+  return (attempt, previousMs) => {
     // 2^31 passes any cap, and a larger power would reach Infinity, which times a base of 0 is NaN.
     const delayMs = Math.min(capMs, baseMs * 2 ** Math.min(wholeNumber("attempt", attempt) - 1, 31));
     const [lowMs, highMs] = {
       full: [0, delayMs],
       equal: [delayMs / 2, delayMs],
-      decorrelated: [baseMs, Math.max(baseMs, previousMs * 3)],
+      // A caller that keeps no state, such as a job queue, still gets waits that grow.
+      decorrelated: [baseMs, Math.max(baseMs, (previousMs ?? Math.max(baseMs, delayMs / 2)) * 3)],
       additive: [delayMs, delayMs + baseMs],
       none: [delayMs, delayMs],
     }[jitter] as [number, number];

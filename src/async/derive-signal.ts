@@ -1,5 +1,4 @@
 import { timeoutError } from "../support/errors.ts";
-import { invalid } from "../support/options.ts";
 import { onAbort } from "./abort.ts";
 
 export interface DerivedSignal {
@@ -14,10 +13,9 @@ export interface DerivedSignal {
  * be disposed of, and on Node 20 they leak under a parent that lives long.
  */
 export function deriveSignal(parent: AbortSignal | null | undefined, timeoutMs = Infinity): DerivedSignal {
-  if (parent != null && !parent.addEventListener) invalid("signal", "an AbortSignal", parent);
   const controller = new AbortController();
   const abort = (reason: unknown): void => controller.abort(reason);
-  const unsubscribe = onAbort(parent ?? undefined, abort);
+  const unsubscribe = onAbort(parent, abort);
   const timer =
     timeoutMs < Infinity
       ? setTimeout(() => abort(timeoutError(`edgeward: timed out after ${timeoutMs} ms`)), timeoutMs)

@@ -1,4 +1,5 @@
-import { checkNames, invalid, wholeNumber } from "../support/options.ts";
+import { checkNames, wholeNumber } from "../support/options.ts";
+import { type Key, toKey } from "./key.ts";
 import { createLanes } from "./lanes.ts";
 import type { RunOptions } from "./pool.ts";
 import type { Task } from "./task.ts";
@@ -12,7 +13,7 @@ export interface SerialQueueOptions {
 
 export interface SerialRunOptions extends RunOptions {
   /** Tasks wait only for those with the same key. Those without one share a line. */
-  key?: string | undefined;
+  key?: Key | undefined;
 }
 
 export interface SerialQueue {
@@ -29,8 +30,7 @@ export function createSerialQueue(options: SerialQueueOptions = {}): SerialQueue
     async run(task, runOptions = {}) {
       checkNames("run's options", runOptions, ["key", "signal"]);
       const { key, signal } = runOptions;
-      if (key !== undefined && typeof key !== "string") invalid("key", "a string", key);
-      return lanes.run(key, task, signal);
+      return lanes.run(key === undefined ? key : toKey(key), task, signal);
     },
     get running() {
       return lanes.running;

@@ -1,4 +1,5 @@
-import { requiredFunction } from "../support/options.ts";
+import { checkNames, optionalFunction, requiredFunction } from "../support/options.ts";
+import { type Key, toKey } from "./key.ts";
 import { beat, type Pulse, waitForHandover, watchPulses } from "./shared-work.ts";
 import type { Task } from "./task.ts";
 
@@ -9,11 +10,7 @@ export interface FlightOptions {
   waitUntil?: ((work: Promise<unknown>) => void) | undefined;
 }
 
-export type SingleFlight = <Result>(
-  key: string,
-  task: Task<Result>,
-  options?: FlightOptions,
-) => Promise<Result>;
+export type SingleFlight = <Result>(key: Key, task: Task<Result>, options?: FlightOptions) => Promise<Result>;
 
 /** Nothing, if the run vanished with its request. */
 type Ending = { value: unknown } | { error: unknown } | undefined;
@@ -61,8 +58,12 @@ export function singleFlight(): SingleFlight {
     return flight;
   }
 
-  return async <Result>(key: string, task: Task<Result>, { signal, waitUntil }: FlightOptions = {}) => {
+  return async <Result>(given: Key, task: Task<Result>, options: FlightOptions = {}) => {
+    const key = toKey(given);
     requiredFunction("task", task);
+    checkNames("the call's options", options, ["signal", "waitUntil"]);
+    const { signal } = options;
+    const waitUntil = optionalFunction("waitUntil", options.waitUntil);
     for (;;) {
       signal?.throwIfAborted();
       const flight = flights.get(key) ?? launch(key, task, waitUntil);

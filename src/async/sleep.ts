@@ -1,4 +1,5 @@
 import { type Duration, toMs } from "../support/duration.ts";
+import { checkNames } from "../support/options.ts";
 import { onAbort } from "./abort.ts";
 
 export interface SleepOptions {
@@ -7,18 +8,20 @@ export interface SleepOptions {
 }
 
 /** Waits for `duration`, which is at most 24 days. */
-export function sleep(duration: Duration, { signal }: SleepOptions = {}): Promise<void> {
+export function sleep(duration: Duration, options: SleepOptions = {}): Promise<void> {
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(
-      () => {
-        unsubscribe();
-        resolve();
-      },
-      toMs("duration", duration, 0),
-    );
-    const unsubscribe = onAbort(signal, (reason) => {
+    checkNames("sleep's options", options, ["signal"]);
+    const ms = toMs("duration", duration, 0);
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    // Before the timer, which a bad signal must not leave behind.
+    const unsubscribe = onAbort(options.signal, (reason) => {
       clearTimeout(timer);
       reject(reason);
     });
+    if (options.signal?.aborted) return;
+    timer = setTimeout(() => {
+      unsubscribe();
+      resolve();
+    }, ms);
   });
 }

@@ -17,6 +17,7 @@ import {
   failure,
   never,
   range,
+  refuses,
   same,
   test,
   watchedSignal,
@@ -93,4 +94,11 @@ test("no helper leaves a listener on a long-lived signal, whether it succeeds or
     ]);
     equal(listeners.size, 0);
   }
+});
+
+test("callers whose key is missing do not share a run, and a number is a key", async () => {
+  const share = singleFlight();
+  for (const key of [undefined, null, Number.NaN, {}]) await refuses(share(key, never), /key must be/);
+  await refuses(share("a", never, { timeout: 5 }), /got "timeout"/);
+  equal(await Promise.all([share(7, () => after(1, "one")), share("7", never)]), ["one", "one"]);
 });

@@ -98,7 +98,9 @@ test("tasks wait only for those with the same key", async () => {
   const queue = createSerialQueue();
   const run = (key) => queue.run(() => after(10).then(elapsed), { key });
   equal(await Promise.all(["a", "b", "a", undefined, ""].map(run)), [10, 10, 20, 10, 10]);
-  await refuses(run(1), /key must be a string, got 1/);
+  await refuses(run({}), /key must be a string or a number, got an object/);
+  const [first, second] = await Promise.all([run(7), run("7")]);
+  equal(second - first, 10);
 });
 
 test("a serial queue bounds its keys, and forgets those that are idle", async () => {

@@ -85,3 +85,13 @@ test("withTimeout starts nothing under an aborted signal, and names a bad argume
   await refuses(withTimeout(Promise.resolve(), 10), /task must be a function, got a promise/);
   await refuses(withTimeout(never, 10, { signal: new AbortController() }), /signal must be an AbortSignal/);
 });
+
+test("decorrelated waits grow for a caller that does not pass the last one", () => {
+  equal(delays(4, { random: () => 1, jitter: "decorrelated" }), [300, 300, 600, 1200]);
+});
+
+test("a sleep refuses a signal that it would not obey, and leaves no timer to fail later", async () => {
+  await refuses(sleep(5, { signal: new AbortController() }), /signal must be an AbortSignal/);
+  await refuses(sleep(5, new AbortController().signal), /sleep's options/);
+  await sleep(10);
+});
