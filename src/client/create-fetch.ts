@@ -27,15 +27,17 @@ interface Answer {
 async function exchange(
   { send, pool, budget, onRetry, now, begin, attemptTimeoutMs }: Settings,
   { request, key, isSafe }: Prepared,
-  init: RequestInit | undefined,
+  init: RequestInit,
   signal: AbortSignal,
 ): Promise<Response> {
   const nextDelay = begin();
-  const body = await abortable(() => (isSafe ? repeatableBody(request, init?.body) : undefined), signal);
+  const body = await abortable(() => (isSafe ? repeatableBody(request, init.body) : undefined), signal);
   const canRepeat = body !== undefined;
 
   async function ask({ signal }: TaskContext): Promise<Answer> {
-    const response = await send(request, { ...init, headers: request.headers, body, signal } as RequestInit);
+    const terms = { ...init, headers: request.headers, body, signal } as RequestInit;
+    // Whole in itself, for a `fetch` that looks only at its first argument.
+    const response = await send(new Request(request, terms), terms);
     const hintMs = parseRetryAfter(response.headers.get("retry-after"), now());
     try {
       const verdict = await abortable(() => (canRepeat ? judge(response, !!key, hintMs) : "final"), signal);
@@ -75,12 +77,16 @@ async function exchange(
 export function createFetch(options: FetchOptions = {}): Fetch {
   const settings = toSettings(options);
 
-  return async function retryingFetch(input, init) {
+  return async function retryingFetch(input, given) {
     // Proxies pass a Request as `init`, and spreading one gives nothing.
-    if (init instanceof Request) return retryingFetch(new Request(input, init), {});
+    if (given instanceof Request) return retryingFetch(new Request(input, given), {});
+    // Any `init` resets these two, and each attempt has one.
+    const { referrer, referrerPolicy } = input as Request;
+    const init = { referrer, referrerPolicy, ...given };
     const prepared = prepare(input, init, settings.makeKey);
-    const parent = init?.signal === undefined ? (input as Request).signal : init.signal;
-    const call = deriveSignal(parent, settings.timeoutMs);
+    const parent = init.signal === undefined ? (input as Request).signal : init.signal;
+    // On Node a Request's signal stops following the caller's once the Request is collected, so the call holds it.
+    const call = { ...deriveSignal(parent, settings.timeoutMs), input };
     try {
       return noteKey(deliver(await exchange(settings, prepared, init, call.signal), call), prepared.key);
     } catch (error) {

@@ -12,6 +12,8 @@ function resembling(original: Response, copy: Response): Response {
     url: { value: original.url },
     redirected: { value: original.redirected },
     type: { value: original.type },
+    // Node's `fetch` gives reason phrases in any script, and its constructor takes only Latin-1.
+    statusText: { value: original.statusText },
     clone: { value: () => resembling(original, clone()) },
   });
 }
@@ -20,37 +22,37 @@ function resembling(original: Response, copy: Response): Response {
  * Keeps a response's body under the call's signal, and disposes of that when the body ends. Only a stream of
  * our own can tell when it does.
  */
-export function deliver(response: Response, { signal, dispose }: DerivedSignal): Response {
-  const { body, status } = response;
+export function deliver(response: Response, call: DerivedSignal): Response {
+  const { body, status, headers } = response;
   // The constructor refuses a body with these, though some runtimes give an empty one.
   if (!body || status < 200 || status > 599 || [204, 205, 304].includes(status)) {
-    dispose();
+    call.dispose();
     return response;
   }
   const reader = body.getReader();
   const stop = (reason: unknown): void => {
-    dispose();
+    call.dispose();
     reader.cancel(reason).catch(ignore);
   };
   const stream = new ReadableStream<Uint8Array>(
     {
       start(controller) {
-        onAbort(signal, (reason) => {
+        onAbort(call.signal, (reason) => {
           controller.error(reason);
           stop(reason);
         });
         // Unlike a read, this tells of a failure while nobody is reading.
-        reader.closed.catch(dispose);
+        reader.closed.catch(call.dispose);
       },
       async pull(controller) {
         const { done, value } = await reader.read();
         if (!done) return controller.enqueue(value);
-        dispose();
+        call.dispose();
         controller.close();
       },
       cancel: stop,
     },
     { highWaterMark: READ_AHEAD_BYTES, size: (chunk) => chunk.length },
   );
-  return resembling(response, new Response(stream, response));
+  return resembling(response, new Response(stream, { status, headers }));
 }

@@ -1,7 +1,8 @@
-import { createPool, type Pool } from "../async/pool.ts";
+import { createLanes } from "../async/lanes.ts";
+import type { Pool } from "../async/pool.ts";
 import { createSchedule, SCHEDULE_OPTIONS, type Schedule, type ScheduleOptions } from "../async/schedule.ts";
 import type { TaskContext } from "../async/task.ts";
-import { checkNames, flag, optionalFunction, requiredFunction } from "../support/options.ts";
+import { checkNames, flag, optionalFunction, requiredFunction, wholeNumber } from "../support/options.ts";
 import { createRetryBudget, type RetryBudget, type RetryBudgetOptions } from "./budget.ts";
 import { randomKey } from "./keys.ts";
 
@@ -26,13 +27,13 @@ export interface FetchOptions extends ScheduleOptions {
   idempotencyKey?: boolean | (() => string) | undefined;
   /** Awaited before each wait. If it throws, so does the call. */
   onRetry?: ((event: FetchRetryEvent) => unknown) | undefined;
-  /** Sends each attempt. `init` holds its body and signal. Default: the global `fetch`. */
+  /** Sends each attempt, given as a fresh Request and as the `init` it was made with. Default: the global `fetch`. */
   fetch?: ((request: Request, init: RequestInit) => Response | Promise<Response>) | undefined;
 }
 
 export interface Settings extends Schedule {
   budget: RetryBudget | undefined;
-  pool: Pool | undefined;
+  pool: Pick<Pool, "run"> | undefined;
   makeKey: (() => string) | undefined;
   onRetry: FetchOptions["onRetry"];
   send: NonNullable<FetchOptions["fetch"]>;
@@ -45,11 +46,12 @@ function toBudget(budget: FetchOptions["budget"]): RetryBudget | undefined {
     : createRetryBudget(budget as RetryBudgetOptions);
 }
 
-function toPool(concurrency: FetchOptions["concurrency"]): Pool | undefined {
-  if (concurrency === undefined) return undefined;
-  return (concurrency as Pool)?.run
-    ? (concurrency as Pool)
-    : createPool({ concurrency: concurrency as number });
+function toPool(concurrency: FetchOptions["concurrency"]): Settings["pool"] {
+  if (concurrency === undefined || (concurrency as Partial<Pool>)?.run)
+    return concurrency as Pool | undefined;
+  // `createPool` would add its checks and counters to every bundle.
+  const lanes = createLanes(wholeNumber("concurrency", concurrency));
+  return { run: (task, options) => lanes.run(undefined, task, options?.signal) };
 }
 
 function toKeyMaker(option: FetchOptions["idempotencyKey"]): Settings["makeKey"] {

@@ -1,3 +1,4 @@
+import { matching } from "../support/options.ts";
 import { copyBody } from "./bodies.ts";
 
 const KEY_HEADER = "idempotency-key";
@@ -13,14 +14,16 @@ export interface Prepared {
 /** Makes the request, which throws for bad arguments before anything is sent or retried, and gives it its key. */
 export function prepare(
   input: Request | string | URL,
-  init: RequestInit | undefined,
+  init: RequestInit,
   makeKey: (() => string) | undefined,
 ): Prepared {
   // Given the caller's signal, Node would leave a listener on it until the request is collected.
   const request = new Request(input, { ...init, signal: null });
   const { headers, method } = request;
-  if (makeKey && /^(POST|PATCH)$/i.test(method) && !headers.has(KEY_HEADER))
-    headers.set(KEY_HEADER, makeKey());
+  if (makeKey && /^(POST|PATCH)$/i.test(method) && !headers.has(KEY_HEADER)) {
+    // A header turns anything into text, and "[object Promise]" would be every payment's key.
+    headers.set(KEY_HEADER, matching("idempotencyKey's result", makeKey(), /./, "a string"));
+  }
   const key = headers.get(KEY_HEADER) || undefined;
   return { request, key, isSafe: !!key || /^(GET|HEAD|OPTIONS|QUERY|PUT|DELETE)$/i.test(method) };
 }

@@ -16,3 +16,15 @@ test("100,000 calls under one long-lived signal leave no listener, timer or memo
   // The smallest object, kept for each call, would come to more.
   expect(grownBytes).toBeLessThan(1_500_000);
 }, 90_000);
+
+test("a Request's signal still aborts the body after a garbage collection", async () => {
+  const child = run([
+    process.execPath,
+    "--expose-gc",
+    "--import",
+    "tsx",
+    "test/client/fixtures/collected.ts",
+  ]);
+  await child.exited;
+  expect(child.output().trim()).toBe("stop");
+}, 30_000);

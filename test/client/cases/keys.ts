@@ -1,5 +1,5 @@
 import { idempotencyKeyOf } from "edgeward/client";
-import { abortAfter, equal, failure, never, test } from "../../async/portable/kit.ts";
+import { abortAfter, equal, failure, never, refuses, test } from "../../async/portable/kit.ts";
 import { POST, reply, reset, scripted, URL, wait } from "./script.ts";
 
 const keyed = { idempotencyKey: true };
@@ -99,4 +99,12 @@ test("an error tells its call's key, unless it ended several calls", async () =>
   const [api, signal] = [scripted([never], keyed), abortAfter(10)];
   await Promise.all([1, 2].map(() => failure(api.fetch(URL, { ...POST, signal }))));
   equal([idempotencyKeyOf(signal.reason), idempotencyKeyOf("text")], [undefined, undefined]);
+});
+
+test("a key function that gives no string is refused, and nothing is sent", async () => {
+  for (const idempotencyKey of [async () => "k1", () => undefined, () => ""]) {
+    const api = scripted([reply(201)], { idempotencyKey });
+    await refuses(api.fetch(URL, POST), /idempotencyKey's result must be a string/);
+    equal(api.sent.length, 0);
+  }
 });

@@ -98,3 +98,24 @@ test("createFetch names a bad option when it is made", async () => {
   await refuses(() => createFetch({ concurrency: 0 }), /concurrency must be/);
   await refuses(() => createFetch({ idempotencyKey: "k1" }), /idempotencyKey must be/);
 });
+
+test.onRealTime("a fetch that takes only the request gets the whole body on each attempt", async () => {
+  const bodies = [];
+  const fetch = async (request) => reply(bodies.push(await request.text()) < 3 ? 503 : 201)();
+  const api = scripted([], { fetch, idempotencyKey: true, backoff: { base: 0 } });
+  equal([await api.status(POST), bodies], [201, ["order", "order", "order"]]);
+});
+
+test("a reason phrase that the Response constructor would refuse is kept", async () => {
+  const created = () => Object.defineProperty(reply(201)(), "statusText", { value: "Создано" });
+  const response = await scripted([created]).fetch(URL);
+  equal([response.statusText, await response.text()], ["Создано", "201"]);
+});
+
+test("a Request's referrer policy is kept, on the runtimes that have one", async () => {
+  const input = new Request(URL, { referrerPolicy: "no-referrer" });
+  const policies = [];
+  const fetch = (request, init) => policies.push(new Request(request, init).referrerPolicy) && reply(200)();
+  await scripted([], { fetch }).status(undefined, input);
+  equal(policies, [input.referrerPolicy]);
+});
