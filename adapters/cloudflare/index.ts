@@ -7,7 +7,7 @@ import { type DrainLimits, drainInTurn, toAllowance } from "./drains.ts";
 export type { App, DrainLimits };
 
 export interface WorkerOptions<Env> {
-  /** The queues to bind and to run. */
+  /** The queues to bind. Those with a handler are also run. */
   queues?: readonly DrivenQueue<Env>[] | undefined;
   /** The drain in `waitUntil` after a request that enqueued. Default `{ maxCalls: 20, claimFor: "5s" }`. */
   afterEnqueue?: DrainLimits | false | undefined;
@@ -32,9 +32,10 @@ export function worker<Env = unknown>(app: App<Env>, options: WorkerOptions<Env>
     toAllowance("afterEnqueue", options.afterEnqueue, { maxCalls: 20, claimForMs: 5000 });
   if (queues.length === 0) return { fetch };
 
+  const runnable = queues.filter((queue) => queue.hasHandler);
   // A queue cannot tell which request enqueued, so the next one to end in this isolate does the drain.
   const fresh = new Set<DrivenQueue<Env>>();
-  for (const queue of queues) queue.onEnqueue(() => fresh.add(queue));
+  for (const queue of runnable) queue.onEnqueue(() => fresh.add(queue));
 
   return {
     async fetch(request, env, context) {
@@ -51,7 +52,7 @@ export function worker<Env = unknown>(app: App<Env>, options: WorkerOptions<Env>
     // Awaited, since `waitUntil` would give it only 30 s.
     async scheduled(_controller, env) {
       for (const queue of queues) queue.bind(env);
-      await drainInTurn(queues, onCron);
+      await drainInTurn(runnable, onCron);
     },
   };
 }

@@ -1,4 +1,5 @@
 /** Runs a queue on an instance that may be stopped when idle: no polling, only drains when there is a reason. */
+import { nextTurn } from "../../src/support/runtime.ts";
 import { type DrivenQueue, logDrainFailure } from "../shared/queues.ts";
 
 /** `Deno.cron`. */
@@ -23,6 +24,8 @@ export function driveQueue(queue: DrivenQueue, cron: Cron | undefined): () => Pr
     let nextInMs = Infinity;
     clearTimeout(timer);
     do {
+      // With a store in memory, the job would otherwise run before its 202 is sent.
+      await new Promise<void>(nextTurn);
       isWanted = false;
       const report = await queue.drain({ signal }).catch(logDrainFailure);
       nextInMs = report?.nextInMs ?? Infinity;

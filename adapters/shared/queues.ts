@@ -5,7 +5,7 @@ import { invalid } from "../../src/support/options.ts";
 /** As much of a queue as a driver uses. */
 export type DrivenQueue<Env = unknown> = Pick<
   Queue<unknown, unknown, Env>,
-  "name" | "drain" | "work" | "bind" | "onEnqueue"
+  "name" | "hasHandler" | "drain" | "work" | "bind" | "onEnqueue"
 >;
 
 const MAX_QUEUES = 32;

@@ -12,7 +12,7 @@ export interface JobContext<Env = unknown> extends TaskContext {
   id: string;
   /** What the queue was bound to: on Workers, the bindings. */
   env: Env;
-  /** Shows up to 1 KiB of JSON in the job's status. It need not be awaited, and never rejects. */
+  /** Shows up to 1 KiB of JSON in the job's status. It need not be awaited. Any other value throws at once. */
   progress(value: unknown): Promise<void>;
 }
 
@@ -87,7 +87,8 @@ const NAMES = [
 function toBackoff(option: BackoffOptions | Backoff = {}): Backoff {
   if (typeof option === "function") return option;
   if (!isObject(option)) return backoff(option);
-  const { base = 1000, cap = 300_000, jitter = "equal" } = option;
+  const base = toMs("backoff.base", option.base ?? 1000, 0);
+  const { cap = Math.max(base, 300_000), jitter = "equal" } = option;
   return backoff({ ...option, base, cap, jitter });
 }
 

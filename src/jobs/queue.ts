@@ -75,6 +75,7 @@ export function createQueue<Payload = unknown, Result = unknown, Env = unknown>(
 
   return {
     name,
+    hasHandler: handler !== undefined,
     onEnqueue,
     drain: async (limits) => drain(runner(), limits),
     work: (limits) => work(runner(), limits),

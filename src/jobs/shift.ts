@@ -73,8 +73,8 @@ export class Shift {
     return batch;
   }
 
-  /** Waits for news, or for `ms` at most. */
-  async pause(ms = Infinity): Promise<void> {
+  /** Waits for news, or for `ms` at most, and tells whether there was any. */
+  async pause(ms = Infinity): Promise<boolean> {
     let timer: ReturnType<typeof setTimeout> | undefined;
     if (!this.hasNews) {
       await new Promise<void>((resolve) => {
@@ -83,7 +83,9 @@ export class Shift {
       });
     }
     clearTimeout(timer);
+    const { hasNews } = this;
     this.hasNews = false;
+    return hasNews;
   }
 
   /** Waits for the jobs that are running. Their leases are renewed meanwhile. */

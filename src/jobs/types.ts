@@ -39,6 +39,8 @@ export interface DeadJob<Payload = unknown> {
 
 export interface Queue<Payload = unknown, Result = unknown, Env = unknown> {
   readonly name: string;
+  /** For drivers: false for a queue that only enqueues. */
+  readonly hasHandler: boolean;
   /** Resolves once the job is stored. Rejects with a `JobRefusedError` or a `StoreError`. */
   enqueue(payload: Payload, options?: EnqueueOptions): Promise<{ id: string }>;
   /** Nothing if the job is unknown or has expired, or if `owner` is given and the job is not that user's. */

@@ -1,7 +1,9 @@
 import { backoff } from "../async/backoff.ts";
 import { reportFailure, StoreError } from "../store/call-scope.ts";
 import { type Duration, toMs } from "../support/duration.ts";
+import { ignore } from "../support/errors.ts";
 import { checkNames, wholeNumber } from "../support/options.ts";
+import { nextTurn } from "../support/runtime.ts";
 import type { Runner } from "./options.ts";
 import { Shift } from "./shift.ts";
 
@@ -28,6 +30,7 @@ export function work(runner: Runner, options: WorkOptions = {}): JobWorker {
   const stopListening = runner.onEnqueue(shift.wake);
   let isStopped = false;
   let emptyPolls = 0;
+  let endTurn = ignore;
 
   /** Gives the wait before the next poll. */
   async function poll(): Promise<number> {
@@ -43,7 +46,15 @@ export function work(runner: Runner, options: WorkOptions = {}): JobWorker {
   }
 
   async function run(): Promise<void> {
-    while (!isStopped) await shift.pause(shift.room > 0 ? await poll() : Infinity);
+    while (!isStopped) {
+      const wasWoken = await shift.pause(shift.room > 0 ? await poll() : Infinity);
+      if (isStopped || !wasWoken) continue;
+      // A store in memory answers within microtasks, so a backlog would run before any 202, timer or signal.
+      await new Promise<void>((resolve) => {
+        endTurn = resolve;
+        nextTurn(resolve);
+      });
+    }
     await shift.finish();
   }
 
@@ -53,6 +64,7 @@ export function work(runner: Runner, options: WorkOptions = {}): JobWorker {
       isStopped = true;
       stopListening();
       shift.wake();
+      endTurn();
       return stopped;
     },
   };

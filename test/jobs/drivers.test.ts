@@ -70,3 +70,28 @@ test.for(["Deno.cron", "a timer"])("on Deno, %s finds the jobs of other instance
   await advance(60_000, 60_000);
   expect(drain).not.toHaveBeenCalled();
 });
+
+test("a Worker binds a queue that only enqueues, and runs the others", async () => {
+  const handler = vi.fn();
+  const producer = createQueue({ store: () => memoryJobStore(), name: "p" });
+  const consumer = createQueue({ store: memoryJobStore(), name: "q", handler });
+  const handlers = worker(async () => Response.json(await producer.enqueue(1)), {
+    queues: [producer, consumer],
+  });
+  expect(await request(handlers, "/add")).toBe(0);
+  await consumer.enqueue(1);
+  await handlers.scheduled({}, {});
+  expect(handler).toHaveBeenCalledOnce();
+});
+
+test("on Deno, the request that enqueued is answered before its job starts", async () => {
+  const handler = vi.fn();
+  const queue = createQueue({ store: memoryJobStore(), name: "q", handler });
+  const stop = driveQueue(queue, undefined);
+  const runsAtNextTurn = new Promise((resolve) => setImmediate(() => resolve(handler.mock.calls.length)));
+  await queue.enqueue(1);
+  expect(await runsAtNextTurn).toBe(0);
+  await advance(0);
+  expect(handler).toHaveBeenCalledOnce();
+  await stop();
+});

@@ -110,6 +110,32 @@ test("an idle worker polls ever less often, and wakes for a job of its own proce
   expect(vi.getTimerCount()).toBe(0);
 });
 
+test("a worker lets the event loop turn before a job, and between jobs, even on a store in memory", async () => {
+  let runs = 0;
+  const queue = queueOf({ handler: () => ++runs < 1000 && queue.enqueue(1) });
+  const worker = queue.work();
+  await idle();
+  const runsAtNextTurn = new Promise((resolve) => setImmediate(() => resolve(runs)));
+  await queue.enqueue(1);
+  expect(await runsAtNextTurn).toBe(0);
+  await idle();
+  await worker.stop();
+  expect(runs).toBeGreaterThan(0);
+  expect(runs).toBeLessThan(10);
+});
+
+test.for([
+  [{ base: "10m", jitter: "none" }, [600_000, 600_000, 600_000]],
+  [{ jitter: "decorrelated", random: () => 1 }, [3000, 3000, 6000]],
+])("a backoff of %o waits %o", async ([backoff, waits]) => {
+  const queue = queueOf({ handler: () => Promise.reject(new Error("no")), backoff });
+  await queue.enqueue(1);
+  for (const nextInMs of waits) {
+    expect(await queue.drain()).toMatchObject({ retried: 1, nextInMs });
+    skip(nextInMs);
+  }
+});
+
 test("an id deduplicates within one user, and a payload may have 64 KiB", async () => {
   const queue = queueOf({});
   const add = async (user) => (await queue.enqueue("é".repeat(32_767), { id: 7, user })).id;
