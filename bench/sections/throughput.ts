@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { barChart } from "../support/chart.ts";
 import { load, SCENARIOS } from "../support/load.ts";
-import { figure, interleaved, medianOf, spread, table } from "../support/report.ts";
+import { figure, interleaved, median, medianOf, spread, table } from "../support/report.ts";
 import { LABELS, withServers } from "../support/servers.ts";
 
 const CONNECTIONS = 32;
@@ -22,11 +22,18 @@ async function measure(runtime, stacks, { redis, rounds, seconds }) {
       return { ...run, trips: redis.counts.roundTrips / run.requests };
     }),
   );
-  const rate = (scenario, stack) =>
-    medianOf(
-      results.get(cases.find((item) => item.scenario === scenario && item.stack === stack)),
-      "perSecond",
+  const ratesOf = (scenario, stack) =>
+    results
+      .get(cases.find((item) => item.scenario === scenario && item.stack === stack))
+      .map((run) => run.perSecond);
+  const rate = (scenario, stack) => median(ratesOf(scenario, stack));
+  // Taken within each round, where the two ran seconds apart on much the same machine.
+  function ratio(scenario, stack) {
+    const ratios = ratesOf(scenario, stack).map(
+      (theirs, round) => ratesOf(scenario, "edgeward")[round] / theirs,
     );
+    return `${figure(median(ratios), 2)} ${spread(ratios)}`;
+  }
   table(
     `${runtime}, ${CONNECTIONS} connections`,
     [
@@ -45,7 +52,7 @@ async function measure(runtime, stacks, { redis, rounds, seconds }) {
       LABELS[stack],
       figure(rate(scenario, stack)),
       spread(runs.map((run) => run.perSecond)),
-      stack === "edgeward" ? "" : figure(rate(scenario, "edgeward") / rate(scenario, stack), 2),
+      stack === "edgeward" ? "" : ratio(scenario, stack),
       figure(medianOf(runs, "cpuUs")),
       figure(medianOf(runs, "p50Ms"), 1),
       figure(medianOf(runs, "p99Ms"), 1),

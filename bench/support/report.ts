@@ -23,15 +23,15 @@ export function table(title, headings, rows) {
 }
 
 /**
- * Measures each case once to warm up and then once a round, in an order that rotates, so that a machine that
+ * Measures each case twice to warm up and then once a round, in an order that rotates, so that a machine that
  * speeds up or slows down favours none. Gives each case its list of results.
  */
 export async function interleaved(title, cases, rounds, measure) {
   const results = new Map(cases.map((item) => [item, []]));
-  for (let round = 0; round <= rounds; round++) {
-    progress(`${title}: ${round === 0 ? "warming up" : `round ${round} of ${rounds}`}`);
+  for (let round = -1; round <= rounds; round++) {
+    progress(`${title}: ${round < 1 ? "warming up" : `round ${round} of ${rounds}`}`);
     for (const [index] of cases.entries()) {
-      const item = cases[(index + round) % cases.length];
+      const item = cases[(index + round + 1) % cases.length];
       const result = await measure(item);
       if (round > 0) results.get(item).push(result);
     }
