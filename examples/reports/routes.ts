@@ -8,7 +8,7 @@ export function reportRoutes(reports: ReportQueue): Hono<AppEnv> {
   const routes = new Hono<AppEnv>();
 
   routes.post("/", async (c) => {
-    const month: unknown = (await c.req.json().catch(() => undefined))?.month;
+    const month = (await c.req.json<{ month?: unknown } | null>().catch(() => undefined))?.month;
     if (typeof month !== "string" || !/^\d{4}-(0[1-9]|1[0-2])$/.test(month))
       return problem(c, 400, "invalid-report", 'The body must be JSON with a month, such as "2026-11".');
     // After a 503 the job may have been stored. With this id, the retry finds it and makes no other.

@@ -55,11 +55,7 @@ class FetchPassage<Env> extends Passage<FetchContext<Env>> implements Inspectabl
     handler: Handler,
     platform: Platform<Env>,
   ) {
-    super(
-      settings,
-      visitFor(request),
-      new RereadableContext(request, platform),
-    );
+    super(settings, visitFor(request), new RereadableContext(request, platform));
     this.#handler = requiredFunction("handler", handler);
   }
 

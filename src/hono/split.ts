@@ -60,11 +60,13 @@ export function splitContext(c: Context, position: number, inherited: HeaderList
     return follows;
   }
 
-  c.header = (...args: Parameters<Context["header"]>) => {
-    (hasLeft ? innerHeader : outer.header)(...args);
-    followsFinalized();
-  };
   Object.defineProperties(c, {
+    header: {
+      value(...args: Parameters<Context["header"]>) {
+        (hasLeft ? innerHeader : outer.header)(...args);
+        followsFinalized();
+      },
+    },
     // biome-ignore lint/suspicious/noThenProperty: it only observes; its value stays undefined
     then: {
       get() {
