@@ -1,5 +1,5 @@
 import { type Duration, toMs } from "../support/duration.ts";
-import { checkNames } from "../support/options.ts";
+import { invalid, isObject } from "../support/options.ts";
 import { onAbort } from "./abort.ts";
 
 export interface SleepOptions {
@@ -10,7 +10,8 @@ export interface SleepOptions {
 /** Waits for `duration`, which is at most 24 days. */
 export function sleep(duration: Duration, options: SleepOptions = {}): Promise<void> {
   return new Promise((resolve, reject) => {
-    checkNames("sleep's options", options, ["signal"]);
+    // Other members are let be, so that a task can pass its whole context.
+    if (!isObject(options) || "aborted" in options) invalid("sleep's options", "{ signal }", options);
     const ms = toMs("duration", duration, 0);
     let timer: ReturnType<typeof setTimeout> | undefined;
     // Before the timer, which a bad signal must not leave behind.

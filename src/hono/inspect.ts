@@ -7,8 +7,8 @@ import { shortcutsOf } from "../http/shortcuts.ts";
 import { type Bytes, decodeUtf8 } from "../support/bytes.ts";
 import { HonoPassage } from "./passage.ts";
 
-/** The promises behind `c.req.json()` and its kin, by the `Request` method that made each. */
-type BodyCache = Partial<Record<"arrayBuffer" | "text" | "blob" | "formData", Promise<BodyInit>>>;
+/** The promises behind `c.req.json()` and its kin, by the `Request` method that made each. Only 4.8 keeps `json`. */
+type BodyCache = Partial<Record<"arrayBuffer" | "text" | "blob" | "json" | "formData", Promise<BodyInit>>>;
 
 export class InspectingPassage extends HonoPassage implements Inspectable<Context> {
   #bytes: Bytes | undefined;
@@ -27,7 +27,7 @@ export class InspectingPassage extends HonoPassage implements Inspectable<Contex
     let source: Request | Response = req.raw;
     if (req.raw.bodyUsed) {
       // Middleware further out has read it through Hono, which kept it.
-      const kept = cache.arrayBuffer ?? cache.blob ?? cache.text;
+      const kept = cache.arrayBuffer ?? cache.blob ?? cache.text ?? cache.json?.then(JSON.stringify);
       // A parsed form is written out again under a new boundary, which the raw request's header does not name.
       if (!kept && cache.formData) return readBody(new Response(await cache.formData), maxBytes);
       if (!kept) throw bodyWasUsed();

@@ -1,7 +1,7 @@
 import type { Context, Next } from "hono";
 import { type CommonSettings, Passage } from "../guard/passage.ts";
 import { type Answer, type GuardState, markClaimed, Visit, visitFor } from "../guard/visit.ts";
-import { barHandlers, splitContext } from "./split.ts";
+import { splitContext } from "./split.ts";
 
 declare module "hono" {
   interface ContextVariableMap {
@@ -50,8 +50,10 @@ export class HonoPassage extends Passage<Context> {
 
   detach(): void {
     const { context, visit } = this;
-    lateResponses.set(context, splitContext(context, this.#position, this.inherited));
-    if (!visit.idempotency) barHandlers(context, () => visit.signal.reason);
+    const beforeHandler = (): void => {
+      if (!visit.idempotency) throw visit.signal.reason;
+    };
+    lateResponses.set(context, splitContext(context, this.#position, this.inherited, beforeHandler));
   }
 
   waitUntil(work: Promise<unknown>): void {

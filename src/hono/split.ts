@@ -17,25 +17,16 @@ import type { Context } from "hono";
 import type { Answer } from "../guard/visit.ts";
 import type { HeaderList } from "../http/headers.ts";
 
-/** How many times `compose` returns for a route. A sub-app with an error handler wraps each of its own in another. */
-function returnsOf(handler: { __COMPOSED_HANDLER?: object } | undefined): number {
-  const wrapped = handler?.__COMPOSED_HANDLER;
-  return wrapped ? 1 + returnsOf(wrapped) : 1;
-}
-
-/** The matched routes are under a symbol. Hono's own helper knows only that of its own copy, so it is looked for. */
-function matchedHandler({ req }: Context, index: number): object | undefined {
-  const values = Object.getOwnPropertySymbols(Object.getPrototypeOf(req)).map((symbol) =>
-    Reflect.get(req, symbol),
-  );
-  return values.find(Array.isArray)?.[0]?.[index]?.[0]?.[0];
-}
-
 /**
- * `position` is the timeout's place among the matched routes. The returned function gives the late response,
- * once all that is inside has ended.
+ * `position` is the timeout's place among the matched routes. `beforeHandler` may throw, to keep any further
+ * middleware or handler from starting. The returned function gives the late response, once all inside has ended.
  */
-export function splitContext(c: Context, position: number, inherited: HeaderList): () => Answer {
+export function splitContext(
+  c: Context,
+  position: number,
+  inherited: HeaderList,
+  beforeHandler: () => void,
+): () => Answer {
   const prototype = Object.getPrototypeOf(c);
   const innerHeader = c.header;
   const outer: Context = new prototype.constructor(c.req.raw);
@@ -50,8 +41,9 @@ export function splitContext(c: Context, position: number, inherited: HeaderList
   /** The blank response that Hono makes for whoever reads `res` too soon. It is no result. */
   let placeholder: Response | undefined;
   let hasLeft = false;
-  let returnsLeft = 0;
-  for (let index = 0; index <= position; index++) returnsLeft += returnsOf(matchedHandler(c, index));
+  /** At least this many returns come before the end. Sub-apps and Hono 5 make more. */
+  let returnsLeft = position + 1;
+  let { routeIndex } = c.req;
   let justReadFinalized = false;
 
   function followsFinalized(): boolean {
@@ -110,16 +102,15 @@ export function splitContext(c: Context, position: number, inherited: HeaderList
     },
   });
 
-  return () => (hasLeft && isDelivered ? Reflect.get(prototype, "res", c) : undefined);
-}
-
-/** Keeps Hono from starting any further middleware or handler. It sets `routeIndex` just before each. */
-export function barHandlers(c: Context, reason: () => unknown): void {
-  const { routeIndex } = c.req;
+  // Hono moves `routeIndex` on just before each handler. Hono 5 also moves it back as each middleware resumes,
+  // which on the 504's way out would cost the handler its `param()`.
   Object.defineProperty(c.req, "routeIndex", {
     get: () => routeIndex,
-    set() {
-      throw reason();
+    set(index: number) {
+      if (index > routeIndex) beforeHandler();
+      if (index > routeIndex || hasLeft) routeIndex = index;
     },
   });
+
+  return () => (hasLeft && isDelivered ? Reflect.get(prototype, "res", c) : undefined);
 }

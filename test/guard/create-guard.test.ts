@@ -32,6 +32,20 @@ it("keeps a late result alive with waitUntil, and gives it to the retry", async 
   ]);
 });
 
+it("reports a late throw, which is no unhandled rejection", async () => {
+  const events = [];
+  const running = gate();
+  const guard = keyed({ timeout: "1s", onEvent: (event) => events.push(event) });
+  const first = guard(post(), () => running.pass().then(() => Promise.reject("late")));
+  await advance(1000);
+  running.open();
+  await advance(1);
+  expect([await outcome(first), events.at(-1)]).toMatchObject([
+    "504 timeout",
+    { type: "late-error", error: "late" },
+  ]);
+});
+
 it("does not keep the runtime waiting for a handler that never ends", async () => {
   const kept = [];
   keyed({ timeout: { after: "1s", grace: "1s" } })(post(), gate().pass, {

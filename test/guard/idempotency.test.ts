@@ -236,9 +236,9 @@ onBothStores((makeStore) => {
       ]);
     });
 
-    it("is stored as a 500 when it is a throw that Hono does not catch", async () => {
+    it("is stored as a 500 when it is a thrown string, which only Hono 5 catches", async () => {
       const api = keyed({}, () => Promise.reject("a string"));
-      await expect(api.post()).rejects.toBe("a string");
+      expect(["a string", "500"]).toContain(await outcome(api.post()).catch((thrown) => thrown));
       expect([await outcome(api.post()), api.runs]).toEqual(["500 replayed", 1]);
     });
 

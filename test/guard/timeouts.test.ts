@@ -25,6 +25,10 @@ const MOUNTINGS = {
     timeout(LIMIT),
   ],
 };
+const imitateHono = async (c, next) => {
+  await next();
+  expect(c.finalized && c.res.status).toBeGreaterThan(0);
+};
 const origin = { origin: "https://shop.example" };
 const untilAborted = ({ signal }) =>
   new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
@@ -46,7 +50,7 @@ for (const [mounting, mount] of Object.entries(MOUNTINGS)) {
         const routes = subApp ? new Hono() : app;
         for (const each of [app, routes]) each.onError((error, c) => c.json({ error: error.message }, 500));
         routes.use(...mount(makeStore()), ...inner);
-        routes.post("/pay", async (c) => {
+        routes.post("/:action", async (c) => {
           run.count++;
           run.state = c.var.guard;
           c.header("location", "/payments/1");
@@ -67,6 +71,11 @@ for (const [mounting, mount] of Object.entries(MOUNTINGS)) {
           { end: () => Response.json({ id: 1 }, { status: 201, headers: { location: "/payments/1" } }) },
         ],
         ["setting c.res", { end: (c) => void Object.assign(c, { res: c.json({ id: 1 }, 201) }) }],
+        ["behind middleware that reads finalized and then res", { outer: [imitateHono], subApp: true }],
+        [
+          "a handler that reads its params late",
+          { end: (c) => c.json({ id: c.req.param("action").length - 2 }, 201) },
+        ],
         ["a sub-app with its own error handler", { subApp: true }],
       ])("gives the retry after a 504 the real response, from %s", async (_name, options) => {
         const run = await start(options);
@@ -159,7 +168,7 @@ for (const [mounting, mount] of Object.entries(MOUNTINGS)) {
           const leaving = gate();
           const slow = async (c, next) => {
             await next();
-            if (!c.finalized || c.res.status !== 504) return;
+            if (c.res.status !== 504) return;
             await leaving.pass();
             c.header("x-outer", "yes");
             c.res.headers.set("x-raw", "yes");
@@ -276,13 +285,14 @@ describe("the deadline", () => {
   });
 
   it("reports a late error, which is no unhandled rejection", async () => {
+    const late = new Error("late");
     const running = gate();
-    const api = guarded({ timeout: "1s" }, () => running.pass().then(() => Promise.reject("late")));
+    const api = guarded({ timeout: "1s" }, () => running.pass().then(() => Promise.reject(late)));
     const first = api.get();
     await advance(1000);
     running.open();
     await idle();
-    expect([await outcome(first), api.eventsOf("late-error")[0].error]).toEqual(["504 timeout", "late"]);
+    expect([await outcome(first), api.eventsOf("late-error")[0].error]).toEqual(["504 timeout", late]);
   });
 
   it("keeps the CORS headers of middleware mounted inside it", async () => {
@@ -324,7 +334,7 @@ describe("the deadline", () => {
     const inner = new Hono().use(timeout("1s"), idempotency({ store, user }));
     inner.post("/pay", (c) => running.pass().then(() => c.text("paid", 201)));
     const { post } = clientOf(
-      new Hono().use(idempotency({ store, user })).mount("/", inner.fetch, { replaceRequest: false }),
+      new Hono().use(idempotency({ store, user })).all("*", (c) => inner.fetch(c.req.raw)),
     );
     const first = post();
     await advance(1000);
