@@ -14,9 +14,9 @@ export default defineConfig(({ mode }) => ({
     })),
   },
   test: {
-    // The external checks need more than Node and npm's cache: curl, git and a registry.
+    // The external checks need more than Node and npm: curl, git, a registry, redis-server and time.
     include: [mode === "external" ? "test/external/*.check.ts" : "test/**/*.test.ts"],
-    testTimeout: 30_000,
+    testTimeout: mode === "external" ? 120_000 : 30_000,
     hookTimeout: 60_000,
     maxWorkers: 2,
   },

@@ -2,6 +2,7 @@
  * Virtual time for several processes in one. Timers, clocks and chance are replaced while it runs. Processes
  * meet only through scheduled events, so all that follows an event belongs to the process that it was for.
  */
+import { setImmediate as realTurn } from "node:timers/promises";
 import { seeded } from "../support/seeded.ts";
 
 const EPOCH = Date.UTC(2026, 0, 1);
@@ -46,6 +47,7 @@ export function createWorld(seed) {
   const replacements = [
     [globalThis, "setTimeout", (action, ms = 0) => world.schedule(current, Math.max(1, ms), action)],
     [globalThis, "setInterval", (action, ms) => world.schedule(current, ms, action, Math.ceil(ms))],
+    [globalThis, "setImmediate", (action) => world.schedule(current, 0, action)],
     [globalThis, "clearTimeout", cancel],
     [globalThis, "clearInterval", cancel],
     [Date, "now", () => EPOCH + world.now + current.skewMs],
@@ -63,7 +65,7 @@ export function createWorld(seed) {
     if (event.everyMs) enqueue(Object.assign(event, { at: world.now + event.everyMs }));
     current = event.process;
     event.action();
-    await new Promise(setImmediate);
+    await realTurn();
   }
 
   /** Runs `start`, and then every event until none is left. */

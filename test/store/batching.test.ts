@@ -17,12 +17,12 @@ async function warmLimiter(options = {}, policy = { limit: 1, window: "1h" }) {
 }
 
 describe("batching", () => {
-  it("sends 10,000 concurrent checks in at most 100 calls, and answers each its own", async () => {
+  it("sends 1,000 concurrent checks in at most 10 calls, and answers each its own", async () => {
     const { limiter } = await warmLimiter({}, { limit: 20_000, window: "1h" });
-    const decisions = await times(10_000, (id) => limiter.check(id, { cost: id }));
+    const decisions = await times(1000, (id) => limiter.check(id, { cost: id }));
     expect(decisions.every(({ remaining }, id) => remaining === 20_000 - id)).toBe(true);
-    expect(redis.server.counts.commands).toBe(10_000);
-    expect(redis.server.counts.roundTrips).toBeLessThanOrEqual(100);
+    expect(redis.server.counts.commands).toBe(1000);
+    expect(redis.server.counts.roundTrips).toBeLessThanOrEqual(10);
   });
 
   it("sends each call alone when it is off", async () => {

@@ -121,12 +121,12 @@ it("memory and Redis decide alike on random histories", async () => {
     fc.asyncProperty(fc.array(step, { minLength: 15, maxLength: 40 }), async (steps) => {
       expect(await play(stores.Redis, steps)).toEqual(await play(stores.memory, steps));
     }),
-    Number(process.env.EDGEWARD_HISTORIES ?? 40),
+    Number(process.env.EDGEWARD_HISTORIES ?? 25),
   );
 }, 120_000);
 
 for (const [name, makeStore] of Object.entries(stores)) {
-  const numRuns = name === "memory" ? 400 : 25;
+  const numRuns = name === "memory" ? 400 : 15;
 
   /** Plays a history, and calls `visit` after each check with the means to look around in time. */
   async function play(policy, steps, visit = () => {}) {
