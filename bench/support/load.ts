@@ -61,6 +61,6 @@ export async function load(server, scenario, { connections, seconds }) {
   return {
     ...run,
     perSecond: run.requests / run.seconds,
-    cpuUs: (after.cpuUs - before.cpuUs) / run.requests,
+    cpuUs: ((after.cpuUs ?? Number.NaN) - before.cpuUs) / run.requests,
   };
 }

@@ -3,7 +3,8 @@ import { shortcutsOf } from "../http/shortcuts.ts";
 import type { Ownership } from "../idempotency/claim.ts";
 import type { Idempotency } from "../idempotency/options.ts";
 import { capture, storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
-import { type Grant, refund } from "./admit.ts";
+import { refund } from "./admit.ts";
+import type { Charge, Grant } from "./ask.ts";
 import type { Inspectable } from "./identify.ts";
 import type { Answer } from "./visit.ts";
 
@@ -51,7 +52,7 @@ async function settleLimits<Context>(
   { hold, charges }: Grant<Context>,
   response: Answer,
 ): Promise<void> {
-  const uncounted: Grant<Context>["charges"] = [];
+  const uncounted: Charge<Context>[] = [];
   for (const charge of charges) {
     const { countIf } = charge[0].policy;
     try {

@@ -69,6 +69,19 @@ it("spares replays, and gives back our charge and our claim when it refuses", as
   ]);
 });
 
+it("charges and refuses replays under countReplays", async () => {
+  const rateLimit = upstashLimit(ratelimit(Ratelimit.fixedWindow(2, "3650 d")), {
+    countReplays: true,
+    ...PATIENT,
+  });
+  const api = guarded({ store: redis.store(), idempotency: true, rateLimit });
+  expect([await outcome(api.post()), await outcome(api.post()), await outcome(api.post())]).toEqual([
+    "201",
+    "201 replayed",
+    "429 rate-limited",
+  ]);
+});
+
 it("passes the cost on, and hands pending to waitUntil", async () => {
   const theirs = ratelimit(undefined, { analytics: true });
   const guard = createGuard({

@@ -1,0 +1,88 @@
+/** One question to one store, and what its answer, or its failure, means for the request. */
+import type { Refusal } from "../http/problem.ts";
+import { claimRefusal, STORE_UNAVAILABLE } from "../idempotency/refusals.ts";
+import {
+  describeDecision,
+  limitRefusal,
+  type PolicyCheck,
+  type PolicyDecision,
+} from "../rate-limit/check.ts";
+import { localCounters } from "../rate-limit/fallback.ts";
+import { reportFailure } from "../store/call-scope.ts";
+import { Hold } from "../store/hold.ts";
+import { type Admission, type Claim, type Counters, type Decision, isPermit } from "../store/store.ts";
+import type { Settings } from "./options.ts";
+import type { Passage } from "./passage.ts";
+
+export type Charge<Context> = [check: PolicyCheck<Context>, decision: PolicyDecision];
+
+/** What one store granted: the hold, and each check that it charged. */
+export interface Grant<Context> {
+  hold: Hold;
+  charges: Charge<Context>[];
+}
+
+export type Entry<Context> =
+  | { kind: "admitted"; grants: Grant<Context>[] }
+  | { kind: "replay"; payload: string }
+  | { kind: "refused"; refusal: Refusal };
+
+export async function ask<Context>(
+  settings: Settings<Context>,
+  passage: Passage<Context>,
+  store: Counters,
+  checks: PolicyCheck<Context>[],
+  claim?: Claim,
+): Promise<Entry<Context>> {
+  const { onStoreError } = settings;
+  const ticket = { token: claim || checks.some(isPermit) ? crypto.randomUUID() : "", checks, claim };
+  let admission: Admission;
+  try {
+    admission = await store.admit(ticket, passage);
+  } catch (error) {
+    reportFailure(passage, "admit", error);
+    // A key cannot be guarded by one process alone.
+    const isDenied = claim || (onStoreError === "deny" && checks.some((check) => !check.dryRun));
+    if (isDenied) return { kind: "refused", refusal: STORE_UNAVAILABLE };
+    if (onStoreError !== "local") return { kind: "admitted", grants: [] };
+    store = localCounters(store);
+    admission = await store.admit(ticket, passage);
+  }
+
+  const { verdict } = admission;
+  const charges = noteDecisions(settings, passage, checks, admission);
+  if (verdict.kind === "admitted")
+    return { kind: "admitted", grants: [{ hold: new Hold(store, ticket, admission, passage), charges }] };
+  if (verdict.kind === "finished") return { kind: "replay", payload: verdict.payload };
+  return {
+    kind: "refused",
+    refusal: verdict.kind === "limited" ? limitRefusal(passage.visit.rateLimit) : claimRefusal(verdict),
+  };
+}
+
+/** A policy that was decided further out, and again here, is listed once. */
+function replacing(earlier: readonly PolicyDecision[], latest: PolicyDecision): PolicyDecision[] {
+  const isOther = ({ name, scope, windowMs }: PolicyDecision): boolean =>
+    name !== latest.name || scope !== latest.scope || windowMs !== latest.windowMs;
+  return [...earlier.filter(isOther), latest];
+}
+
+/** Adds the decisions to the visit, for the handler, the headers and middleware further in. Gives the charges. */
+function noteDecisions<Context>(
+  { dialects }: Settings<Context>,
+  { visit }: Passage<Context>,
+  checks: PolicyCheck<Context>[],
+  { verdict, decisions, at }: Admission,
+): Charge<Context>[] {
+  const charges: Charge<Context>[] = [];
+  checks.forEach((check, index) => {
+    const decision = describeDecision(check, decisions[index] as Decision);
+    visit.decidedAt = at;
+    visit.rateLimit = replacing(visit.rateLimit, decision);
+    if (!check.dryRun && dialects.length > 0) visit.advertised = replacing(visit.advertised, decision);
+    if (verdict.kind !== "admitted" || !decision.allowed || check.cost === 0) return;
+    charges.push([check, decision]);
+    visit.charged.push(check);
+  });
+  return charges;
+}
