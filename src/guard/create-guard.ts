@@ -102,8 +102,6 @@ export function createGuard<Env = unknown>(options: GuardOptions<FetchContext<En
   return async function guard(request, handler, platform = {}) {
     const passage = new FetchPassage(settings, request, handler, platform);
     // There is no answer only behind another guard's 504, where it is not read.
-    const response = (await guardRequest(settings, passage)) ?? new Response(null, { status: 504 });
-    passage.leave(response);
-    return response;
+    return (await passage.seeOut(guardRequest(settings, passage))) ?? new Response(null, { status: 504 });
   };
 }

@@ -130,11 +130,23 @@ export abstract class Passage<Context> implements CallScope {
     });
   }
 
-  /** Call on the way out. */
-  leave(response: Answer): void {
-    if (this.depth > 0 || !abortsAfterResponse()) return;
+  /** Sees the middleware's work out, however it ends. */
+  async seeOut(work: Promise<Answer>): Promise<Answer> {
+    let response: Answer;
+    try {
+      response = await work;
+      return response;
+    } finally {
+      this.leave(response);
+    }
+  }
+
+  protected leave(response: Answer): void {
+    if (this.depth > 0) return;
     this.visit.responded(
-      () => !!response && (isEventStream(response) || response.headers.has("transfer-encoding")),
+      () =>
+        !!response &&
+        (!abortsAfterResponse() || isEventStream(response) || response.headers.has("transfer-encoding")),
     );
   }
 }

@@ -15,7 +15,7 @@ export function guard<E extends Env = AnyEnv>(options: GuardOptions<Context<E>>)
   const settings = toSettings(options as GuardOptions<Context>);
   return async function guard(c, next) {
     const passage = new InspectingPassage(settings, c, next);
-    passage.leave(await guardRequest(settings, passage));
+    await passage.seeOut(guardRequest(settings, passage));
   };
 }
 

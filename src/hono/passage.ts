@@ -64,7 +64,7 @@ export class HonoPassage extends Passage<Context> {
     }
   }
 
-  override leave(response: Answer): void {
+  protected override leave(response: Answer): void {
     super.leave(response);
     const c = this.context;
     const isSplit = this.visit.overrun && lateResponses.has(c);

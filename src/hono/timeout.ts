@@ -22,6 +22,6 @@ export function timeout<E extends Env = AnyEnv>(
   const settings = toCommonSettings(options);
   return async function timeout(c, next) {
     const passage = new HonoPassage(settings, c, next);
-    passage.leave(await underDeadline(passage, limit, () => passage.runHandler()));
+    await passage.seeOut(underDeadline(passage, limit, () => passage.runHandler()));
   };
 }

@@ -25,6 +25,7 @@ export class Lifetime {
   #maxRunAt: number | undefined;
   #leftAt = Infinity;
   #abortTimer: Timer | undefined;
+  #hasResponded = false;
   #reason: unknown;
   #listeners: (() => void)[] = [];
   #controller: AbortController | undefined;
@@ -99,6 +100,7 @@ export class Lifetime {
     if (this.isAborted) return;
     this.isAborted = true;
     this.#reason = reason;
+    this.#unwatch?.();
     for (const listener of this.#listeners.splice(0)) listener();
     this.#controller?.abort(reason);
   }
@@ -109,13 +111,17 @@ export class Lifetime {
   }
 
   /**
-   * Stops taking the client's signal for a disconnect, unless `isStillSending`: Deno aborts it after every
-   * response. The test is put off until somebody listens.
+   * Call once the request is answered. From here the client's signal, if `isStillSending`, aborts `signal` and
+   * no more: Node keeps a request's signal for as long as any copy of the request lives, so a listener that led
+   * back to the copy would never be collected. The test is put off until somebody listens.
    */
   responded(isStillSending: () => boolean): void {
     const client = this.#client;
     this.#client = () => (isStillSending() ? client?.() : undefined);
-    if (this.#unwatch && !isStillSending()) this.#unwatch();
+    this.#hasResponded = true;
+    this.#unwatch?.();
+    this.#unwatch = undefined;
+    if (this.#controller) this.#watchClient();
   }
 
   #abortsAt(): number {
@@ -139,14 +145,26 @@ export class Lifetime {
   }
 
   #watchClient(): void {
-    if (this.#unwatch) return;
+    if (this.#unwatch || this.isAborted) return;
+    if (this.#hasResponded) {
+      if (this.#controller && this.#maxRunAt === undefined)
+        this.#unwatch = follow(this.#client?.(), this.#controller);
+      return;
+    }
     this.#unwatch = ignore;
     this.#unwatch = onAbort(this.#client?.(), (reason) => {
       this.#leftAt = performance.now();
-      if (this.#maxRunAt !== undefined) this.#schedule();
-      // Node's server gives a string, which would pass by the error handling of whoever throws it on.
-      else
-        this.abort(reason instanceof Error ? reason : new DOMException("The client went away", "AbortError"));
+      if (this.#maxRunAt === undefined) this.abort(asError(reason));
+      else this.#schedule();
     });
   }
+}
+
+/** Node's server gives a string, which would pass by the error handling of whoever throws it on. */
+function asError(reason: unknown): Error {
+  return reason instanceof Error ? reason : new DOMException("The client went away", "AbortError");
+}
+
+function follow(client: AbortSignal | undefined, controller: AbortController): () => void {
+  return onAbort(client, (reason) => controller.abort(asError(reason)));
 }
