@@ -35,8 +35,7 @@ export class Hold {
     if (!ticket.token) return;
     let leaseMs = ticket.claim?.leaseMs ?? Infinity;
     for (const check of ticket.checks) if (isPermit(check)) leaseMs = Math.min(leaseMs, check.windowMs);
-    const renew = (extraMs: number): Promise<boolean> =>
-      this.#store.renew(ticket, this.attempt, extraMs, this.#scope);
+    const renew = (extraMs: number): Promise<boolean> => this.#store.renew(ticket, extraMs, this.#scope);
     this.letLapse = keepLease({ leaseMs, renew, remainingMs, onLost }, this.#scope);
   }
 

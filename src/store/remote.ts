@@ -33,8 +33,7 @@ export function remoteStore(backend: Store, timeoutMs: number): Store {
       return admission;
     },
 
-    renew: (ticket, attempt, extraMs, scope) =>
-      call("lease", scope, () => backend.renew(ticket, attempt, extraMs, scope)),
+    renew: (ticket, extraMs, scope) => call("lease", scope, () => backend.renew(ticket, extraMs, scope)),
     settle: (token, claim, attempt, payload, scope) =>
       call("save", scope, () => backend.settle(token, claim, attempt, payload, scope)),
     release: (ticket, scope) =>

@@ -98,7 +98,7 @@ export interface Counters {
   /** Takes each check's cost back: from what was charged up to `chargedAt`, or else from the latest charges. */
   refund(checks: readonly Check[], chargedAt: number | undefined, scope: CallScope): Promise<void>;
   /** Extends the ticket's leases, each by its own length plus `extraMs`. False after a takeover. */
-  renew(ticket: Ticket, attempt: number, extraMs: number, scope: CallScope): Promise<boolean>;
+  renew(ticket: Ticket, extraMs: number, scope: CallScope): Promise<boolean>;
   /** Gives up the ticket's permits and claim, and bars its token from claiming for one lease. */
   release(ticket: Ticket, scope: CallScope): Promise<void>;
 }

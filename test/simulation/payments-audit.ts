@@ -68,13 +68,14 @@ export function createPaymentAudit(world, store, { onAbandoned, limit, window })
         noteAdmission(process, ticket, scope.context, admission.verdict);
         return admission;
       },
-      async renew(ticket, attempt, extraMs, scope) {
-        const isOwner = await store.renew(ticket, attempt, extraMs, scope);
+      async renew(ticket, extraMs, scope) {
+        const isOwner = await store.renew(ticket, extraMs, scope);
         if (isOwner) paymentIn(scope.context).leaseEndsAt = world.now + LEASE_MS;
         return isOwner;
       },
       async release(ticket, scope) {
         await store.release(ticket, scope);
+        if (scope.context.get("run")) scope.context.get("run").hasEnded = true;
         if (ticket.claim && claims.get(ticket.claim.key)?.c === scope.context)
           paymentIn(scope.context).leaseEndsAt = 0;
       },

@@ -44,6 +44,7 @@ async function without(file, text, replacement) {
     tsconfig: "tsconfig.json",
     bundle: true,
     format: "esm",
+    platform: "node",
     outfile,
     plugins,
   });

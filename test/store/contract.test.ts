@@ -40,8 +40,7 @@ onBothStores((makeStore) => {
       admit,
       verdict: async (token, more) => (await admit(token, [], more)).verdict,
       ask: (token, ...checks) => store.admit({ token, checks }, scope),
-      renew: (token, attempt = 1, extraMs = 0) =>
-        store.renew({ token, checks: [], claim: claim() }, attempt, extraMs, scope),
+      renew: (token, extraMs = 0) => store.renew({ token, checks: [], claim: claim() }, extraMs, scope),
       settle: (token, payload, attempt = 1) => store.settle(token, claim(), attempt, payload, scope),
       release: (token) => store.release({ token, checks: [], claim: claim() }, scope),
       inspect: (resolution) => store.inspect(claim().key, resolution, scope),
@@ -98,7 +97,7 @@ onBothStores((makeStore) => {
     it("can stretch a lease", async () => {
       const { verdict, renew } = setUp();
       await verdict("a");
-      await renew("a", 1, 90_000);
+      await renew("a", 90_000);
       skip(99_999);
       expect(await verdict("b")).toEqual({ kind: "running" });
     });
@@ -130,7 +129,7 @@ onBothStores((makeStore) => {
       await verdict("a");
       skip(10_000);
       await verdict("b", { rerun: true });
-      await renew("b", 2);
+      await renew("b");
       await release("b");
       expect(await inspect()).toMatchObject({ state: "abandoned", attempt: 1 });
       expect(await settle("a", "late")).toBe(true);
@@ -153,11 +152,9 @@ onBothStores((makeStore) => {
       expect(await verdict("b")).toEqual({ kind: "finished", payload: "first" });
     });
 
-    it("writes again a claim or a result whose record has gone", async () => {
-      const { verdict, settle, renew } = setUp();
-      expect(await renew("a")).toBe(true);
-      expect(await verdict("b")).toEqual({ kind: "running" });
-      skip(60_000);
+    it("brings back no claim by a renewal, but saves a result whose record has gone", async () => {
+      const { verdict, settle, renew, inspect } = setUp();
+      expect([await renew("a"), (await inspect()).state]).toEqual([true, "absent"]);
       expect(await settle("a", "late")).toBe(true);
       expect(await verdict("b")).toEqual({ kind: "finished", payload: "late" });
     });
@@ -224,8 +221,8 @@ onBothStores((makeStore) => {
       await store.release({ token: "a", checks }, scope);
       expect(await kind("b")).toBe("admitted");
       skip(9000);
-      await store.renew({ token: "b", checks }, 1, 0, scope);
-      await store.renew({ token: "a", checks }, 1, 5000, scope);
+      await store.renew({ token: "b", checks }, 0, scope);
+      await store.renew({ token: "a", checks }, 5000, scope);
       skip(9999);
       expect(await kind("c")).toBe("limited");
       skip(1);

@@ -103,7 +103,7 @@ it("memory and Redis decide alike on random histories", async () => {
           ),
         );
       } else if (operation === "renew" && earlier) {
-        results.push(await store.renew(earlier.ticket, earlier.attempt, 0, scope));
+        results.push(await store.renew(earlier.ticket, 0, scope));
       } else if (operation === "settle" && earlier?.ticket.claim) {
         results.push(
           await store.settle(earlier.ticket.token, earlier.ticket.claim, earlier.attempt, `p${index}`, scope),

@@ -58,7 +58,7 @@ export class MemoryCounters implements Counters {
     }
   }
 
-  async renew({ checks, token }: Ticket, _attempt: number, extraMs: number): Promise<boolean> {
+  async renew({ checks, token }: Ticket, extraMs: number): Promise<boolean> {
     for (const { key, windowMs } of checks.filter(isPermit)) {
       const permits = this.states.get(key) as Permits | undefined;
       if (permits?.has(token)) permits.set(token, this.now() + windowMs + extraMs);

@@ -62,9 +62,9 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
       return admission;
     },
 
-    async renew(ticket, attempt, extraMs) {
-      const isOwner = !ticket.claim || claims.renew(ticket.token, ticket.claim, attempt, extraMs, now());
-      return isOwner && counters.renew(ticket, attempt, extraMs);
+    async renew(ticket, extraMs) {
+      const isOwner = !ticket.claim || claims.renew(ticket.token, ticket.claim, extraMs, now());
+      return isOwner && counters.renew(ticket, extraMs);
     },
 
     async release(ticket) {

@@ -45,12 +45,11 @@ export class MemoryRecords {
     };
   }
 
-  renew(token: string, claim: Claim, attempt: number, extraMs: number, now: number): boolean {
+  renew(token: string, claim: Claim, extraMs: number, now: number): boolean {
     const record = this.records.get(claim.key, now);
     if (this.#isReleased(token, claim, now) || (record && record.token !== token)) return false;
-    if (record?.state !== "finished") {
-      this.#lease(token, claim, attempt, record?.previousToken ?? "", claim.leaseMs + extraMs, now);
-    }
+    if (record?.state === "running")
+      this.#lease(token, claim, record.attempt, record.previousToken, claim.leaseMs + extraMs, now);
     return true;
   }
 

@@ -18,38 +18,33 @@ function heldKeys({ checks, claim, token }: Ticket): string[] {
 
 /**
  * KEYS   each set of permits; then, for a claim, the record and the token's release marker
- * ARGV   3 token, 4 fingerprint, 5 lease, 6 ttl, 7 attempt, then each permit's lease
+ * ARGV   3 token, 4 lease, 5 ttl, then each permit's lease
  * Reply  "done", or "stale" after a takeover or a release
  *
- * A record that has gone, in a failover or an eviction, is written again.
+ * A record that has gone is not written again: a renewal that a pause has delayed past the release marker
+ * would bring back a claim that nobody holds.
  */
 const RENEW = `${CLOCK}${RECORDS}${PERMITS}
-local token, count = ARGV[3], #ARGV - 7
+local token, count = ARGV[3], #ARGV - 5
 local recordKey = KEYS[count + 1]
 if recordKey then
   local stored = redis.call("MGET", recordKey, KEYS[count + 2])
   local record = parse(stored[1])
   if stored[2] or record and record.token ~= token then return { "stale" } end
-  if not record or record.state == "running" then
-    write(recordKey, "running", token, ARGV[4], ARGV[7], ARGV[5] + 0, ARGV[6] + 0, record and record.rest or "")
+  if record and record.state == "running" then
+    write(recordKey, "running", token, record.fingerprint, record.attempt, ARGV[4] + 0, ARGV[5] + 0, record.rest)
   end
 end
 for index = 1, count do
-  local lease = ARGV[7 + index] + 0
+  local lease = ARGV[5 + index] + 0
   redis.call("ZADD", KEYS[index], "XX", readTime() + lease, token)
   keepPermits(KEYS[index], lease)
 end
 return { "done" }`;
 
-export function renew(
-  run: RunScript,
-  ticket: Ticket,
-  attempt: number,
-  extraMs: number,
-  scope: CallScope,
-): Promise<boolean> {
+export function renew(run: RunScript, ticket: Ticket, extraMs: number, scope: CallScope): Promise<boolean> {
   const { token, claim, checks } = ticket;
-  const args = [token, claim?.fingerprint ?? "", (claim?.leaseMs ?? 0) + extraMs, claim?.ttlMs ?? 0, attempt];
+  const args = [token, (claim?.leaseMs ?? 0) + extraMs, claim?.ttlMs ?? 0];
   for (const { windowMs } of checks.filter(isPermit)) args.push(windowMs + extraMs);
   return run(RENEW, heldKeys(ticket), args, scope, decodeDone);
 }
