@@ -94,12 +94,18 @@ export const PERMIT_HINT_MS = 1000;
 export type Permits = Map<string, number>;
 
 function concurrency({ limit, windowMs, cost }: Check, now: number, permits: Permits = new Map()): Reading {
-  for (const [token, endsAt] of permits) if (endsAt <= now) permits.delete(token);
+  const lapsed: string[] = [];
+  for (const [token, endsAt] of permits) if (endsAt <= now) lapsed.push(token);
+  const used = permits.size - lapsed.length;
   return {
-    remaining: limit - permits.size,
-    resetMs: permits.size > 0 ? PERMIT_HINT_MS : 0,
-    waitMs: permits.size + cost > limit ? PERMIT_HINT_MS : 0,
-    charge: (token) => [permits.set(token, now + windowMs), PERMIT_HINT_MS],
+    remaining: limit - used,
+    resetMs: used > 0 ? PERMIT_HINT_MS : 0,
+    waitMs: used + cost > limit ? PERMIT_HINT_MS : 0,
+    charge(token) {
+      // Only now, since until its place is taken a late renewal may still keep a permit.
+      for (const other of lapsed) permits.delete(other);
+      return [permits.set(token, now + windowMs), PERMIT_HINT_MS];
+    },
     refund: () => permits,
   };
 }
