@@ -30,11 +30,12 @@ export async function settle<Context>(
   );
 
   await new Promise<void>((resolve, reject) => {
+    const hurry = (): void => {
+      passage.waitUntil(settled);
+      resolve();
+    };
     const onAnswerReady = (): void => {
-      visit.hurry = () => {
-        passage.waitUntil(settled);
-        resolve();
-      };
+      visit.hurry = hurry;
     };
     const calls = grants.map((grant) => settleLimits(passage, grant, ending.response));
     if (claimed) calls.push(settleClaim(passage, claimed, ending, onAnswerReady));

@@ -25,11 +25,12 @@ export class Lifetime {
   #maxRunAt: number | undefined;
   #leftAt = Infinity;
   #abortTimer: Timer | undefined;
-  #hasResponded = false;
+  /** Set once the request is answered. */
+  #isStillSending: (() => boolean) | undefined;
   #reason: unknown;
   #listeners: (() => void)[] = [];
   #controller: AbortController | undefined;
-  #client: (() => AbortSignal | undefined) | undefined;
+  readonly #client: (() => AbortSignal | undefined) | undefined;
   #unwatch: (() => void) | undefined;
 
   /** `client` gives the signal of the client's going away. Signals are costly, so both are made on demand. */
@@ -116,9 +117,7 @@ export class Lifetime {
    * back to the copy would never be collected. The test is put off until somebody listens.
    */
   responded(isStillSending: () => boolean): void {
-    const client = this.#client;
-    this.#client = () => (isStillSending() ? client?.() : undefined);
-    this.#hasResponded = true;
+    this.#isStillSending = isStillSending;
     this.#unwatch?.();
     this.#unwatch = undefined;
     if (this.#controller) this.#watchClient();
@@ -146,8 +145,8 @@ export class Lifetime {
 
   #watchClient(): void {
     if (this.#unwatch || this.isAborted) return;
-    if (this.#hasResponded) {
-      if (this.#controller && this.#maxRunAt === undefined)
+    if (this.#isStillSending) {
+      if (this.#controller && this.#maxRunAt === undefined && this.#isStillSending())
         this.#unwatch = follow(this.#client?.(), this.#controller);
       return;
     }
