@@ -43,7 +43,8 @@ export class InspectingPassage extends HonoPassage implements Inspectable<Contex
     if (text && text[0] !== "\uFEFF") cache.text ??= Promise.resolve(text);
     else cache.arrayBuffer ??= Promise.resolve(new Uint8Array(body.bytes).buffer);
     // Up to 4.13, Hono makes a form from its cache without the Content-Type, and so cannot parse it.
-    const formData = (): Promise<FormData> => new Response(body.bytes, { headers: req.raw.headers }).formData();
+    const formData = (): Promise<FormData> =>
+      new Response(body.bytes, { headers: req.raw.headers }).formData();
     if (!text) req.formData = formData;
     return body;
   }
