@@ -78,7 +78,7 @@ onBothStores((makeStore, kind) => {
 
     // Each pace is over a thousand round trips on Redis, where the properties already hold it to memory.
     it.each(kind === "memory" ? [0, 7, 350, 590] : [7])(
-      "gives a client that obeys Retry-After 95%% of 100 a minute, pausing %i ms",
+      "gives a client that obeys Retry-After 95 of its 100 a minute, pausing %i ms",
       async (pauseMs) => {
         const api = limited({ limit: 100, window: "1m" });
         skip(12_345);

@@ -18,20 +18,22 @@ function algorithms.sliding(text, now, limit, window, cost)
   if not used or newestAt + window <= now then
     return limit, 0, 0, cost .. "," .. now .. "," .. cost .. ";", window
   end
-  local live = 1
+  local live, latest = 1, newestAt + 0
   for at, count, after in string.gmatch(older, "(%d+),(%d+);()") do
     if at + window > now then break end
     used, live = used - count, after
   end
-  older = string.sub(older, live)
-  local slots, excess, wait = older .. newestAt .. "," .. newest .. ";", used + cost - limit, 0
-  for at, count in string.gmatch(slots, "(%d+),(%d+);") do
-    if excess <= 0 then break end
-    excess, wait = excess - count, at + window - now
+  if live > 1 then older = string.sub(older, live) end
+  local excess, wait = used + cost - limit, 0
+  if excess > 0 then
+    for at, count in string.gmatch(older .. newestAt .. "," .. newest .. ";", "(%d+),(%d+);") do
+      excess, wait = excess - count, at + window - now
+      if excess <= 0 then break end
+    end
   end
-  local at, width = math.max(now, newestAt + 0), math.ceil(window / 60)
-  if math.floor(at / width) ~= math.floor(newestAt / width) then older, newest = slots, 0 end
-  return limit - used, newestAt + window - now, wait,
+  local at, width = math.max(now, latest), math.ceil(window / 60)
+  if at - at % width > latest then older, newest = older .. newestAt .. "," .. newest .. ";", 0 end
+  return limit - used, latest + window - now, wait,
     (used + cost) .. "," .. at .. "," .. (newest + cost) .. ";" .. older, at + window - now
 end
 
