@@ -1,6 +1,5 @@
 import { bodyWasUsed, type RequestBody, readBody, withBody } from "../http/body.ts";
 import type { Platform } from "../http/platform.ts";
-import { shortcutsOf } from "../http/shortcuts.ts";
 import type { Bytes } from "../support/bytes.ts";
 import { ignore } from "../support/errors.ts";
 import { invalid, requiredFunction } from "../support/options.ts";
@@ -69,7 +68,7 @@ class FetchPassage<Env> extends Passage<FetchContext<Env>> implements Inspectabl
 
   async bufferBody(maxBytes: number): Promise<RequestBody | undefined> {
     if (this.request.bodyUsed) throw bodyWasUsed();
-    const body = await readBody(this.request, maxBytes, shortcutsOf(this.platform));
+    const body = await readBody(this.request, maxBytes, this.platform);
     if (body) this.context.keepBody(body);
     return body;
   }

@@ -3,7 +3,6 @@ import type { Inspectable } from "../guard/identify.ts";
 import type { Answer } from "../guard/visit.ts";
 import { bodyWasUsed, type RequestBody, readBody, withBody } from "../http/body.ts";
 import type { Platform } from "../http/platform.ts";
-import { shortcutsOf } from "../http/shortcuts.ts";
 import { type Bytes, decodeUtf8 } from "../support/bytes.ts";
 import { HonoPassage } from "./passage.ts";
 
@@ -29,11 +28,12 @@ export class InspectingPassage extends HonoPassage implements Inspectable<Contex
       // Middleware further out has read it through Hono, which kept it.
       const kept = cache.arrayBuffer ?? cache.blob ?? cache.text ?? cache.json?.then(JSON.stringify);
       // A parsed form is written out again under a new boundary, which the raw request's header does not name.
-      if (!kept && cache.formData) return readBody(new Response(await cache.formData), maxBytes);
+      if (!kept && cache.formData)
+        return readBody(new Response(await cache.formData), maxBytes, this.platform);
       if (!kept) throw bodyWasUsed();
       source = new Response(await kept, { headers: req.raw.headers });
     }
-    const body = await readBody(source, maxBytes, shortcutsOf(this.platform));
+    const body = await readBody(source, maxBytes, this.platform);
     if (!body) return undefined;
     this.#bytes = body.bytes;
     if (!body.isIntact) req.raw = withBody(req.raw, body.bytes);

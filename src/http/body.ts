@@ -1,7 +1,8 @@
 /** Reading bodies without ever holding more of one than was allowed. */
 import { type Bytes, toBytes } from "../support/bytes.ts";
 import { EdgewardError } from "../support/errors.ts";
-import type { Shortcuts } from "./shortcuts.ts";
+import { hasBrokenOff, type Platform } from "./platform.ts";
+import { shortcutsOf } from "./shortcuts.ts";
 
 export function declaresMoreThan(headers: Headers, maxBytes: number): boolean {
   return Number(headers.get("content-length")) > maxBytes;
@@ -77,12 +78,13 @@ export interface RequestBody {
 export async function readBody(
   message: Request | Response,
   maxBytes: number,
-  shortcuts?: Shortcuts,
+  platform: Platform,
 ): Promise<RequestBody | undefined> {
   if (declaresMoreThan(message.headers, maxBytes)) return undefined;
   const contentType = message.headers.get("content-type") ?? "";
-  const shortcut = shortcuts?.readRequest(message, maxBytes);
+  const shortcut = shortcutsOf(platform)?.readRequest(message, maxBytes);
   const bytes = await (shortcut ?? (message.body ? collect(message.body, maxBytes) : new Uint8Array()));
+  if (hasBrokenOff(platform)) throw new EdgewardError("request-incomplete", "edgeward: the upload broke off");
   if (bytes instanceof Uint8Array) return { bytes, contentType, isIntact: !!shortcut };
   if (bytes && "error" in bytes) throw bytes.error;
   return undefined;

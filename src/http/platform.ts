@@ -11,7 +11,13 @@ export interface Platform<Env = unknown> {
 
 /** What Node's and Deno's servers give an app as its `env`. */
 interface ServerBindings {
-  incoming?: { socket?: { remoteAddress?: string }; baseUrl?: string };
+  incoming?: {
+    socket?: { remoteAddress?: string };
+    baseUrl?: string;
+    aborted?: boolean;
+    complete?: boolean;
+    httpVersionMajor?: number;
+  };
   remoteAddr?: { hostname?: string };
 }
 
@@ -26,4 +32,11 @@ export function peerAddress(request: Request, { address, env }: Platform): strin
 /** The part of the path that Express takes off before an app that is mounted in it sees the URL. */
 export function mountPath({ env }: Platform): string {
   return (env as ServerBindings | undefined)?.incoming?.baseUrl ?? "";
+}
+
+/** Whether the client left in mid-upload. Node can end the stream of such a body as if it were whole. */
+export function hasBrokenOff({ env }: Platform): boolean {
+  const incoming = (env as ServerBindings | undefined)?.incoming;
+  // Under HTTP/2, a request that is aborted also counts as complete.
+  return !!incoming?.aborted && (!incoming.complete || incoming.httpVersionMajor === 2);
 }

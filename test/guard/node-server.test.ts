@@ -1,5 +1,8 @@
 /** Over a real socket, where @hono/node-server has its own Request and Response and the adapter its shortcuts. */
+import { once } from "node:events";
+import * as http2 from "node:http2";
 import { connect } from "node:net";
+import { getRequestListener } from "@hono/node-server";
 import { memoryStore } from "edgeward";
 import { serve } from "edgeward/node";
 import { bodyLimit } from "hono/body-limit";
@@ -69,4 +72,58 @@ it("claims nothing when an upload breaks off", async () => {
   socket.resetAndDestroy();
   await until(() => seen.length === 2);
   expect([seen[1], await outcome(api.post()), api.runs]).toEqual(["ECONNRESET", "201", 1]);
+});
+
+/** Authentication that takes until the first client has left. `ended` is the first request's error code or status. */
+function slowAuthentication() {
+  const first = { hasArrived: false, ended: undefined };
+  async function authenticate(c, next) {
+    if (first.hasArrived) return next();
+    first.hasArrived = true;
+    await new Promise((resolve) => c.env.incoming.on("close", resolve));
+    await next();
+    first.ended = c.error?.code ?? c.res.status;
+  }
+  return [first, authenticate];
+}
+
+it.each([
+  ["half of its body", "Content-Length: 2\r\n\r\n{", [], "request-incomplete", "201"],
+  ["one chunk", "Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n", [], "request-incomplete", "201"],
+  [
+    "one chunk, for middleware to read",
+    "Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n",
+    [bodyLimit({ maxSize: 1e6 })],
+    expect.stringMatching(/request-incomplete|ECONNRESET/),
+    "201",
+  ],
+  ["all of its body", "Content-Length: 2\r\n\r\n{}", [], 201, "201 replayed"],
+])(
+  "runs once for a client that sent %s and left before the guard",
+  async (_name, rest, between, ended, retry) => {
+    const [first, authenticate] = slowAuthentication();
+    const api = await served(undefined, {}, [authenticate, ...between]);
+    const socket = connect(api.port, "127.0.0.1");
+    socket.write(
+      `POST / HTTP/1.1\r\nHost: a\r\nX-User: alice\r\nIdempotency-Key: k1\r\nContent-Type: application/json\r\n${rest}`,
+    );
+    await until(() => first.hasArrived);
+    socket.destroy();
+    await until(() => first.ended);
+    expect([first.ended, await outcome(api.post()), api.runs]).toEqual([ended, retry, 1]);
+  },
+);
+
+it("claims nothing for an HTTP/2 upload that was cancelled before the guard", async () => {
+  const [first, authenticate] = slowAuthentication();
+  const api = guarded({ store: memoryStore(), idempotency: true }, undefined, [authenticate]);
+  const server = http2.createServer(getRequestListener(api.app.fetch)).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => server.close());
+  const session = http2.connect(`http://127.0.0.1:${server.address().port}`);
+  session.request({ ":method": "POST", "x-user": "alice", "idempotency-key": "k1" }).write("{");
+  await until(() => first.hasArrived);
+  session.destroy();
+  await until(() => first.ended);
+  expect([first.ended, api.runs]).toEqual(["request-incomplete", 0]);
 });
