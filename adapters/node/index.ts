@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import type { AddressInfo, Socket } from "node:net";
+import type { AddressInfo } from "node:net";
 import process from "node:process";
 import type { JobWorker } from "../../src/jobs/work.ts";
 import type { App } from "../shared/app.ts";
@@ -12,9 +12,18 @@ import {
   toServeSettings,
   urlOf,
 } from "../shared/server.ts";
+import { gracefulClose } from "./graceful-close.ts";
 import { type NodeBindings, type RequestListener, requestListener } from "./listener.ts";
 
-export { type App, type NodeBindings, type RequestListener, requestListener, type ServeOptions, type Server };
+export {
+  type App,
+  gracefulClose,
+  type NodeBindings,
+  type RequestListener,
+  requestListener,
+  type ServeOptions,
+  type Server,
+};
 
 const signals: Signals = {
   listen(listener) {
@@ -29,8 +38,7 @@ export async function serve(app: App<NodeBindings>, options: ServeOptions = {}):
   const settings = toServeSettings(options);
   const listener = requestListener(app);
   const server = createServer(listener).listen(settings.port, settings.hostname);
-  const sockets = new Set<Socket>();
-  server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
+  const closeServer = gracefulClose(server);
   await once(server, "listening");
 
   const workers: JobWorker[] = [];
@@ -43,18 +51,9 @@ export async function serve(app: App<NodeBindings>, options: ServeOptions = {}):
     throw error;
   }
 
-  function closeIdle(): void {
-    server.closeIdleConnections();
-    // Node counts a connection as busy until its first request, which a browser may never send.
-    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
-  }
-
   async function finish(): Promise<void> {
     const jobs = stopWorkers();
-    // `close` ends only the connections that are idle now. The others would linger after their response.
-    const sweep = setInterval(closeIdle, 20);
-    await new Promise((resolve) => server.close(resolve));
-    clearInterval(sweep);
+    await closeServer();
     await Promise.all([listener.drain(), jobs]);
   }
 

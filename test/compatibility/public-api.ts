@@ -67,7 +67,7 @@ export const VALUES = {
   ] satisfies (keyof typeof jobs)[],
   "edgeward/cloudflare": ["worker"] satisfies (keyof typeof cloudflare)[],
   "edgeward/deno": ["serve"] satisfies (keyof typeof deno)[],
-  "edgeward/node": ["requestListener", "serve"] satisfies (keyof typeof node)[],
+  "edgeward/node": ["gracefulClose", "requestListener", "serve"] satisfies (keyof typeof node)[],
   "edgeward/testing": ["startLocalRedis"] satisfies (keyof typeof testing)[],
 };
 

@@ -1,6 +1,7 @@
 /** `requestListener` inside a server that is somebody else's. */
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { gzipSync } from "node:zlib";
 import { guard } from "edgeward/hono";
 import { requestListener } from "edgeward/node";
 import { redisStore } from "edgeward/redis";
@@ -83,6 +84,37 @@ describe("in Express", () => {
     const { url } = await listen(express().use(express.json({ strict: false }), echo()));
     const headers = { "Content-Type": "application/json", "Idempotency-Key": "string" };
     expect(`${(await send(`${url}/echo`, { headers, body: '"text"' })).bytes}`).toBe('"text"');
+  });
+
+  test.each([
+    ["a BOM", {}, '\uFEFF{"a":1}'],
+    ["gzip", { "Content-Encoding": "gzip" }, gzipSync('{"a":1}')],
+  ])(
+    "JSON with %s behind express.text() is that JSON, under headers that fit it",
+    async (_name, sent, body) => {
+      const app = new Hono().post("/", async (c) =>
+        c.json([await c.req.json(), c.req.header("content-length"), c.req.header("content-encoding")]),
+      );
+      const { url } = await listen(express().use(express.text({ type: "*/*" }), requestListener(app)));
+      const headers = { "Content-Type": "application/json", ...sent };
+      expect((await send(url, { headers, body })).json).toEqual([{ a: 1 }, "7", null]);
+    },
+  );
+
+  test("cookies, Vary and exposed headers from earlier middleware are sent beside the app's", async () => {
+    const earlier = (_request, response, next) => {
+      response.cookie("a", "1").cookie("b", "2").vary("Origin").set("Access-Control-Expose-Headers", "X-A");
+      next();
+    };
+    const own = { "Set-Cookie": "c=3", Vary: "Accept", "Access-Control-Expose-Headers": "X-B" };
+    const app = new Hono().post("/own", (c) => c.text("", 200, own)).post("/none", (c) => c.text(""));
+    const { url } = await listen(express().use(earlier, requestListener(app)));
+    expect((await send(`${url}/own`)).headers).toMatchObject({
+      "set-cookie": ["a=1; Path=/", "b=2; Path=/", "c=3"],
+      vary: "Origin, Accept",
+      "access-control-expose-headers": "X-A, X-B",
+    });
+    expect((await send(`${url}/none`)).headers["set-cookie"]).toEqual(["a=1; Path=/", "b=2; Path=/"]);
   });
 
   test("an empty body behind express.json() stays empty", async () => {

@@ -65,6 +65,15 @@ describe.concurrent.each(["node", "deno"])("on %s", (runtime) => {
     });
   });
 
+  test("sends all of a response that its client is slow to read", async () => {
+    const server = await stage.launch(runtime);
+    const request = stage.call(server, "large", { keyed: false }).begin();
+    await request.head;
+    await beginToStop(server, STOPS.SIGTERM);
+    expect((await request.answer()).bytes.length).toBe(32 * 2 ** 20);
+    expect(await server.exited).toBe(0);
+  });
+
   test("a Ctrl-C that comes twice at once, as it can under npm, still finishes a request", async () => {
     const { server, call, request } = await withRequestInFlight(runtime);
     await beginToStop(server, () => server.kill("SIGINT"));
