@@ -1,6 +1,6 @@
 /** What the Node and Deno servers have in common: their options, and stopping without losing work. */
 import { type Duration, toMs } from "../../src/support/duration.ts";
-import { checkNames, flag, matching, wholeNumber } from "../../src/support/options.ts";
+import { checkNames, flag, invalid, matching, wholeNumber } from "../../src/support/options.ts";
 import { checkQueues, type DrivenQueue } from "./queues.ts";
 
 export interface ServeOptions {
@@ -32,6 +32,9 @@ export interface ServeSettings {
 
 export function toServeSettings(options: ServeOptions): ServeSettings {
   checkNames("serve's options", options, ["port", "hostname", "drainTimeout", "stopOnSignal", "queues"]);
+  const queues = checkQueues(options.queues);
+  for (const { name, hasHandler } of queues)
+    if (!hasHandler) invalid("each of queues", "a queue with a handler", name);
   return {
     port: wholeNumber("port", options.port ?? 3000, 0, 65_535),
     hostname: matching(
@@ -42,7 +45,7 @@ export function toServeSettings(options: ServeOptions): ServeSettings {
     ),
     drainTimeoutMs: toMs("drainTimeout", options.drainTimeout ?? 30_000, 0),
     stopOnSignal: flag("stopOnSignal", options.stopOnSignal ?? true),
-    queues: checkQueues(options.queues),
+    queues,
   };
 }
 

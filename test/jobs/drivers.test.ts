@@ -1,5 +1,7 @@
 import { worker } from "edgeward/cloudflare";
+import { serve as serveOnDeno } from "edgeward/deno";
 import { createQueue, memoryJobStore } from "edgeward/jobs";
+import { serve as serveOnNode } from "edgeward/node";
 import { expect, test, vi } from "vitest";
 import { driveQueue } from "../../adapters/deno/drains.ts";
 import { useRedis } from "../support/stores.ts";
@@ -94,4 +96,14 @@ test("on Deno, the request that enqueued is answered before its job starts", asy
   await advance(0);
   expect(handler).toHaveBeenCalledOnce();
   await stop();
+});
+
+test.each([
+  ["Node", serveOnNode],
+  ["Deno", serveOnDeno],
+])("on %s, a queue with no handler is refused before anything starts", async (_name, serve) => {
+  const queues = [createQueue({ store: memoryJobStore(), name: "producer" })];
+  await expect(serve(() => new Response(), { port: 0, queues })).rejects.toThrow(
+    'each of queues must be a queue with a handler, got "producer"',
+  );
 });
