@@ -24,8 +24,8 @@ const SLOW_MS = 50;
 const FIXES: Partial<Record<StoreFailure, string>> = {
   unauthorized: "Use this database's read-write REST token.",
   unreachable: "Check the URL, and that this machine may connect to it.",
-  timeout: "Check the URL, and the database's status.",
-  malformed: "Use the database's REST URL. Something else answers at this one.",
+  timeout: "Check the URL, which has no path, and the database's status.",
+  malformed: "Use the database's REST URL. If it is, a proxy or gateway is answering in its place.",
   quota: "Raise the database's limits, or wait for them to reset.",
   rejected: "The database has to allow EVAL, EVALSHA and writes.",
 };
@@ -117,7 +117,10 @@ export async function* diagnose(options: RedisOptions): AsyncGenerator<Finding> 
   for (const [check, perform] of Object.entries(checks)) {
     const result = await perform().catch((error): Result => {
       if (!(error instanceof StoreError)) throw error;
-      return { level: "FAIL", found: error.message.replace("edgeward: ", ""), fix: FIXES[error.reason] };
+      // An error for a mere PING says nothing about scripts.
+      const isUnanswered = check === "credentials" && error.reason === "rejected";
+      const fix = FIXES[isUnanswered ? "timeout" : error.reason];
+      return { level: "FAIL", found: error.message.replace("edgeward: ", ""), fix };
     });
     yield { check, ...result };
     if (result.level === "FAIL") return;

@@ -39,5 +39,7 @@ export async function run(args: string[]): Promise<number> {
     if (fix) console.log(`${"".padEnd(19)}${fix}`);
     hasFailed ||= level === "FAIL";
   }
+  if (!hasFailed)
+    console.log("\nEviction is not checked. Turn it off: an evicted record lets a retry run again.");
   return hasFailed ? 1 : 0;
 }

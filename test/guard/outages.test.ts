@@ -46,6 +46,7 @@ describe("a failing store", () => {
     ],
     ["HTML", failing(200, "<html>secret</html>"), "malformed", "Is the URL right?"],
     ["a gateway's page", failing(502, "<html>secret</html>"), "malformed", "Is the URL right?"],
+    ["another API's error", failing(404, '{"message":"secret"}'), "malformed", "Is the URL right?"],
     ["a null", failing(200, "null"), "malformed", "Is the URL right?"],
     ["a null result", failing(200, '[{"result":null}]'), "malformed", "Is the URL right?"],
     ["a short result", failing(200, '[{"result":["admitted"]}]'), "malformed", "Is the URL right?"],

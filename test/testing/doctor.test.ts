@@ -16,6 +16,7 @@ it("passes a healthy database, and leaves nothing in it", async () => {
   const { code, output, keys } = await doctor();
   for (const check of ["credentials", "scripts", "TIME", "key locking"])
     expect(output).toMatch(new RegExp(`^ok +${check}`, "m"));
+  expect(output).toContain("Eviction is not checked");
   expect([code, keys]).toEqual([0, []]);
 });
 
@@ -33,6 +34,7 @@ it.each([
     /FAIL +credentials +Redis refused the token.*read-write REST token/s,
   ],
   ["a web page at the URL", failing({ status: 200, body: "<html>" }), /FAIL +credentials.*REST URL/s],
+  ["an error for a PING", failing({ status: 503 }), /FAIL +credentials.*the database's status/s],
   [
     "a read-only token",
     failing({ status: 400, body: '{"error":"NOPERM no evalsha"}', when: ([[name]]) => name !== "PING" }),

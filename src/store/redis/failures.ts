@@ -11,7 +11,8 @@ export function malformedReply(): StoreError {
 export function describeFailure(error: unknown, token?: string): StoreError {
   if (error instanceof StoreError) return error;
   const { name = "UpstashError", message = String(error), cause } = Object(error) as Partial<Error>;
-  if (name === "UpstashJSONParseError") return malformedReply();
+  // The second is how the client reports JSON that has no `error` in it.
+  if (name === "UpstashJSONParseError" || message.startsWith("undefined,")) return malformedReply();
   if (!name.startsWith("Upstash")) {
     const code = (cause as { code?: string } | undefined)?.code ?? name;
     const failure = new StoreError("unreachable", `Redis cannot be reached (${code})`);

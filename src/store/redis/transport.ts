@@ -45,7 +45,7 @@ function toRequester({ url, token, client }: Credentials): Requester {
       "url",
       url,
       /^https?:\/\/[^\s@#$./?][^\s@]*$/,
-      "the https:// REST URL, not a redis:// one",
+      "the https:// REST URL, unquoted, and not a redis:// one",
     ),
     token: requireCredential("token", token, /^[!-~]+$/, "printable ASCII"),
     retry: false,
