@@ -11,7 +11,7 @@ const BUNDLES = [
     base: HONO + UPSTASH,
     added: 'export { guard } from "edgeward/hono"; export { redisStore } from "edgeward/redis";',
     // The goal is 16,000, and docs/performance.md says where the rest goes. The ceiling only stops growth.
-    ceiling: 24_500,
+    ceiling: 25_000,
   },
   { name: "timeout", base: HONO, added: 'export { timeout } from "edgeward/hono";', ceiling: 4000 },
   { name: "createFetch", base: "", added: 'export { createFetch } from "edgeward/client";', ceiling: 5000 },

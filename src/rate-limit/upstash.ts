@@ -99,7 +99,7 @@ function toCounters(ratelimit: UpstashRatelimit, timeoutMs: number): Counters {
     },
     // It grants no permits and no claims, so it has nothing to renew or release.
     renew: async () => true,
-    release: async () => {},
+    release: async () => undefined,
   };
 }
 

@@ -67,7 +67,7 @@ export class Hold {
       await this.#tryOnce("refund", this.#store.refund(checks, this.#chargedAt, this.#scope));
   }
 
-  #tryOnce(operation: string, call: Promise<void>): Promise<unknown> {
+  #tryOnce(operation: string, call: Promise<unknown>): Promise<unknown> {
     return call.catch((error) => reportFailure(this.#scope, operation, error));
   }
 

@@ -1,11 +1,22 @@
 import { ignore } from "../support/errors.ts";
+import type { CallScope } from "./call-scope.ts";
 import { createLink } from "./link.ts";
 import { persist, RETRY_FOR_MS } from "./persist.ts";
-import type { Admission, Store } from "./store.ts";
+import { type Admission, isPermit, type Store, type Ticket } from "./store.ts";
 
 /** Makes a store whose calls can be slow, lost or unanswered safe to use: says which of them may be resent. */
 export function remoteStore(backend: Store, timeoutMs: number): Store {
   const call = createLink(timeoutMs);
+
+  /** A claim that is found was charged for, and that charge would turn the outage into a 429. */
+  async function withdraw(ticket: Ticket, scope: CallScope): Promise<void> {
+    const forMs = ticket.claim ? RETRY_FOR_MS : 0;
+    const chargedAt = await persist(scope, "release", forMs, () => store.release(ticket, scope));
+    // A dry run over its limit is admitted without a charge.
+    const charged = ticket.checks.filter((check) => !isPermit(check) && !check.dryRun);
+    if (chargedAt !== undefined && charged.length > 0)
+      await persist(scope, "refund", 0, () => store.refund(charged, chargedAt, scope));
+  }
 
   const store: Store = {
     prefix: backend.prefix,
@@ -24,10 +35,7 @@ export function remoteStore(backend: Store, timeoutMs: number): Store {
       });
       // A send whose fate is unknown may yet take a claim that nobody will run.
       const undo = (outcome?: Admission): void => {
-        if (!isInDoubt || outcome?.verdict.kind === "admitted") return;
-        scope.waitUntil(
-          persist(scope, "release", claim ? RETRY_FOR_MS : 0, () => store.release(ticket, scope)),
-        );
+        if (isInDoubt && outcome?.verdict.kind !== "admitted") scope.waitUntil(withdraw(ticket, scope));
       };
       admission.then(undo, () => undo()).catch(ignore);
       return admission;

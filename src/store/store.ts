@@ -99,8 +99,11 @@ export interface Counters {
   refund(checks: readonly Check[], chargedAt: number | undefined, scope: CallScope): Promise<void>;
   /** Extends the ticket's leases, each by its own length plus `extraMs`. False after a takeover. */
   renew(ticket: Ticket, extraMs: number, scope: CallScope): Promise<boolean>;
-  /** Gives up the ticket's permits and claim, and bars its token from claiming for one lease. */
-  release(ticket: Ticket, scope: CallScope): Promise<void>;
+  /**
+   * Gives up the ticket's permits and claim, and bars its token from claiming for one lease. If this call is the
+   * one that ends the claim, and it was never renewed, the result is when it was taken, as `Admission.at`.
+   */
+  release(ticket: Ticket, scope: CallScope): Promise<number | undefined>;
 }
 
 export interface Store extends Counters {

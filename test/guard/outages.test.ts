@@ -164,6 +164,19 @@ describe("a lost call", () => {
     expect(api.runs).toBe(1);
   });
 
+  it.each(["sliding", "bucket", "fixed"])("to claim gives its %s charge back, once", async (algorithm) => {
+    const api = await warm({ rateLimit: { algorithm, limit: 2, window: "3650d" } });
+    await api.get();
+    redis.server.inject({ kind: "drop", times: 3, when: calls.claim });
+    const background = [];
+    const context = { waitUntil: (work) => background.push(work) };
+    const headers = { "x-user": "alice", "idempotency-key": "k1" };
+    const first = api.app.request("/pay", { method: "POST", headers }, {}, context);
+    expect(await outcome(first)).toBe("503 store-unavailable");
+    await Promise.all(background);
+    expect([await outcome(api.post()), await outcome(api.get())]).toEqual(["201", "429 rate-limited"]);
+  });
+
   it("to save, with one 500, leaves the client its 201 and the retry its replay", async () => {
     const api = await warm();
     redis.server.inject({ kind: "fail", times: 1, when: calls.save });

@@ -110,7 +110,7 @@ it("memory and Redis decide alike on random histories", async () => {
         );
       } else if (operation === "release" && earlier) {
         tickets.splice(tickets.indexOf(earlier), 1);
-        await store.release(earlier.ticket, scope);
+        results.push(await store.release(earlier.ticket, scope));
       }
       now -= back;
     }

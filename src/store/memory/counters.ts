@@ -66,7 +66,7 @@ export class MemoryCounters implements Counters {
     return true;
   }
 
-  async release({ checks, token }: Ticket): Promise<void> {
+  async release({ checks, token }: Ticket): Promise<undefined> {
     for (const { key } of checks.filter(isPermit))
       (this.states.get(key) as Permits | undefined)?.delete(token);
   }

@@ -68,8 +68,8 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
     },
 
     async release(ticket) {
-      if (ticket.claim) claims.release(ticket.token, ticket.claim, now());
-      return counters.release(ticket);
+      counters.release(ticket);
+      return ticket.claim && claims.release(ticket.token, ticket.claim, now());
     },
 
     settle: async (token, claim, attempt, payload) => claims.settle(token, claim, attempt, payload, now()),

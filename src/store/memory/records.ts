@@ -63,16 +63,17 @@ export class MemoryRecords {
     return true;
   }
 
-  release(token: string, claim: Claim, now: number): void {
+  release(token: string, claim: Claim, now: number): number | undefined {
     this.#markers.set(markerKey(claim, token), now + claim.leaseMs);
     const record = this.records.get(claim.key, now);
-    if (record?.token !== token || record.state !== "running") return;
+    if (record?.token !== token || record.state !== "running") return undefined;
     if (record.attempt === 1) {
       this.records.delete(claim.key);
     } else {
       const restored = { token: record.previousToken, previousToken: "", attempt: record.attempt - 1 };
       this.records.set(claim.key, { ...record, ...restored, leaseEndsAt: 0 }, record.expiresAt);
     }
+    return record.expiresAt - Math.max(claim.ttlMs, claim.leaseMs);
   }
 
   inspect(key: string, resolution: Resolution | undefined, now: number): RecordView {
