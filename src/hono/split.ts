@@ -6,7 +6,8 @@
  * replaces the 504. So on the timeout path, and only there, the context gets accessors:
  *
  * 1. While the 504 is on its way out, `res`, `header` and `finalized` belong to a second context, which outer
- *    middleware works on. A response that the handler returns during this time is lost.
+ *    middleware works on. A response that the handler returns during this time is lost. `status` and the
+ *    makers of responses go there too, but only in the deadline's own task: later, either side may be calling.
  * 2. Once it has left, the context is the handler's again, as the handler left it.
  *
  * Hono announces no such moment. Its last act is to read `finalized` and then `res` with nothing between,
@@ -16,6 +17,8 @@
 import type { Context } from "hono";
 import type { Answer } from "../guard/visit.ts";
 import type { HeaderList } from "../http/headers.ts";
+
+const MAKERS = ["status", "newResponse", "body", "text", "json", "html", "redirect"] as const;
 
 /**
  * `position` is the timeout's place among the matched routes. `beforeHandler` may throw, to keep any further
@@ -45,6 +48,23 @@ export function splitContext(
   let returnsLeft = position + 1;
   let { routeIndex } = c.req;
   let justReadFinalized = false;
+  let justMovedOn = false;
+  let isDeadlineTask = true;
+  /** A status was set that may be meant for the 504. No result is better than one with the wrong status. */
+  let isSpoilt = false;
+
+  setTimeout(() => {
+    isDeadlineTask = false;
+  });
+  for (const name of MAKERS) {
+    const inner = c[name];
+    const make = (...args: unknown[]): unknown => {
+      if (!hasLeft && isDeadlineTask) return Reflect.apply(outer[name], outer, args);
+      isSpoilt ||= !hasLeft && name === "status";
+      return Reflect.apply(inner, c, args);
+    };
+    Reflect.set(c, name, make);
+  }
 
   function followsFinalized(): boolean {
     const follows = justReadFinalized;
@@ -103,14 +123,19 @@ export function splitContext(
   });
 
   // Hono moves `routeIndex` on just before each handler. Hono 5 also moves it back as each middleware resumes,
-  // which on the 504's way out would cost the handler its `param()`.
+  // which on the 504's way out would cost the handler its `param()`. `every` moves it on and at once back.
   Object.defineProperty(c.req, "routeIndex", {
     get: () => routeIndex,
     set(index: number) {
-      if (index > routeIndex) beforeHandler();
-      if (index > routeIndex || hasLeft) routeIndex = index;
+      const movesOn = index > routeIndex;
+      if (movesOn) beforeHandler();
+      if (movesOn || justMovedOn || hasLeft) routeIndex = index;
+      justMovedOn = movesOn;
+      queueMicrotask(() => {
+        justMovedOn = false;
+      });
     },
   });
 
-  return () => (hasLeft && isDelivered ? Reflect.get(prototype, "res", c) : undefined);
+  return () => (hasLeft && isDelivered && !isSpoilt ? Reflect.get(prototype, "res", c) : undefined);
 }

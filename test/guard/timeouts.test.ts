@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { memoryStore } from "edgeward";
 import { guard, idempotency, rateLimit, timeout } from "edgeward/hono";
 import { Hono } from "hono";
+import { every } from "hono/combine";
 import { cors } from "hono/cors";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { clientOf, guarded, outcome, user } from "../support/app.ts";
@@ -208,6 +209,40 @@ for (const [mounting, mount] of Object.entries(MOUNTINGS)) {
           expect([await outcome(run.post()), run.count]).toEqual(["410 idempotency-response-unavailable", 1]);
         });
 
+        it("leaves the handler its params behind `every`", async () => {
+          const late = gate();
+          const pass = (_c, next) => next();
+          const steps = every(...Array(10).fill(pass));
+          const end = async (c) => {
+            await late.pass();
+            return c.text(c.req.param("action"));
+          };
+          const run = await stalled({ end: (c) => steps(c, () => {}).then(() => end(c)) });
+          run.finish();
+          await late.reached;
+          await run.leave();
+          late.open();
+          await idle();
+          expect(await (await run.post()).text()).toBe("pay");
+        });
+
+        it("keeps no response after a status that may have been the 504's", async () => {
+          const late = gate();
+          const end = async (c) => {
+            c.status(402);
+            await late.pass();
+            return c.text("declined");
+          };
+          const run = await stalled({ end });
+          await advance(10);
+          run.finish();
+          await late.reached;
+          await run.leave();
+          late.open();
+          await idle();
+          expect(await outcome(run.post())).toBe("410 idempotency-response-unavailable");
+        });
+
         it("never takes Hono's blank response for the one that it dropped", async () => {
           const returning = gate();
           const run = await stalled({ subApp: true, inner: [(_c, next) => next().then(returning.pass)] });
@@ -311,6 +346,44 @@ describe("the deadline", () => {
     const first = guarded({ timeout: "1s", onRefused }, gate().pass, [replace]).get();
     await advance(1000);
     expect([(await first).status, await (await first).text()]).toEqual([503, "timeout!"]);
+  });
+
+  const refuseAs503 = (c) => {
+    c.status(503);
+    return c.json({ busy: true });
+  };
+  const replaceTimeout = async (c, next) => {
+    await next();
+    if (c.res.status === 504) c.res = refuseAs503(c);
+  };
+
+  it.each([
+    ["onRefused", { onRefused: (_refusal, c) => refuseAs503(c) }, []],
+    ["outer middleware", {}, [replaceTimeout]],
+  ])("shares no status or header between the handler and what %s makes", async (_name, options, before) => {
+    const running = gate();
+    const handler = async (c) => {
+      c.header("Location", "/payments/1");
+      await running.pass();
+      return c.json({ paid: true });
+    };
+    const api = guarded(
+      { store: memoryStore(), timeout: "1s", idempotency: true, ...options },
+      handler,
+      before,
+    );
+    const pending = api.post();
+    await advance(1000);
+    const first = await pending;
+    expect([first.status, await first.json(), first.headers.get("location")]).toEqual([
+      503,
+      { busy: true },
+      null,
+    ]);
+    running.open();
+    await idle();
+    const retry = await api.post();
+    expect([await outcome(retry), retry.headers.get("location")]).toEqual(["200 replayed", "/payments/1"]);
   });
 
   it("does not let releaseOn free a key whose work it cut short", async () => {
