@@ -61,10 +61,10 @@ export async function ask<Context>(
 }
 
 /** A policy that was decided further out, and again here, is listed once. */
-function replacing(earlier: readonly PolicyDecision[], latest: PolicyDecision): PolicyDecision[] {
-  const isOther = ({ name, scope, windowMs }: PolicyDecision): boolean =>
-    name !== latest.name || scope !== latest.scope || windowMs !== latest.windowMs;
-  return [...earlier.filter(isOther), latest];
+function replacing(earlier: readonly PolicyDecision[], latest: PolicyDecision[]): PolicyDecision[] {
+  const stands = ({ name, scope, windowMs }: PolicyDecision): boolean =>
+    !latest.some((other) => name === other.name && scope === other.scope && windowMs === other.windowMs);
+  return earlier.filter(stands).concat(latest);
 }
 
 /** Adds the decisions to the visit, for the handler, the headers and middleware further in. Gives the charges. */
@@ -75,14 +75,19 @@ function noteDecisions<Context>(
   { verdict, decisions, at }: Admission,
 ): Charge<Context>[] {
   const charges: Charge<Context>[] = [];
-  checks.forEach((check, index) => {
+  const described = checks.map((check, index) => {
     const decision = describeDecision(check, decisions[index] as Decision);
     visit.decidedAt = at;
-    visit.rateLimit = replacing(visit.rateLimit, decision);
-    if (!check.dryRun && dialects.length > 0) visit.advertised = replacing(visit.advertised, decision);
-    if (verdict.kind !== "admitted" || !decision.allowed || check.cost === 0) return;
-    charges.push([check, decision]);
-    visit.charged.push(check);
+    if (verdict.kind === "admitted" && decision.allowed && check.cost > 0) {
+      charges.push([check, decision]);
+      visit.charged.push(check);
+    }
+    return decision;
   });
+  visit.rateLimit = replacing(visit.rateLimit, described);
+  if (dialects.length > 0) {
+    const shown = described.filter((decision) => !decision.dryRun);
+    visit.advertised = replacing(visit.advertised, shown);
+  }
   return charges;
 }

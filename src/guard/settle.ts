@@ -3,6 +3,7 @@ import { shortcutsOf } from "../http/shortcuts.ts";
 import type { Ownership } from "../idempotency/claim.ts";
 import type { Idempotency } from "../idempotency/options.ts";
 import { capture, storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
+import { ignore } from "../support/errors.ts";
 import { refund } from "./admit.ts";
 import type { Charge, Grant } from "./ask.ts";
 import type { Inspectable } from "./identify.ts";
@@ -34,13 +35,18 @@ export async function settle<Context>(
       passage.waitUntil(settled);
       resolve();
     };
-    const onAnswerReady = (): void => {
+    // Storing a response uses up its body, so `countIf` has to wait for the one that takes its place.
+    let onAnswerReady = ignore;
+    const limits = new Promise<void>((ready) => {
+      onAnswerReady = ready;
+    }).then(() => {
       visit.hurry = hurry;
-    };
-    const calls = grants.map((grant) => settleLimits(passage, grant, ending.response));
-    if (claimed) calls.push(settleClaim(passage, claimed, ending, onAnswerReady));
-    else onAnswerReady();
-    const settled = Promise.all(calls).then(() => resolve(), reject);
+      return Promise.all(grants.map((grant) => settleLimits(passage, grant, ending.response)));
+    });
+    const claim = claimed
+      ? settleClaim(passage, claimed, ending, onAnswerReady).finally(onAnswerReady)
+      : onAnswerReady();
+    const settled = Promise.all([limits, claim]).then(() => resolve(), reject);
   });
   visit.hurry = undefined;
 

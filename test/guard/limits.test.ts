@@ -258,6 +258,30 @@ onBothStores((makeStore, kind) => {
         expect(await statuses(api, right)).toEqual([429]);
       },
     );
+
+    it("lets each countIf read a clone of a response that is being stored", async () => {
+      const countIf = async (response) => !(await response.clone().json()).run;
+      const api = limited(
+        ["1m", "1d"].map((window) => ({ limit: 1, window, countIf })),
+        { idempotency: true },
+      );
+      for (const key of ["a", "b", "c"]) expect(await outcome(api.post({ key }))).toBe("201");
+      expect([await outcome(api.post({ key: "a" })), api.eventsOf("warning")]).toEqual(["201 replayed", []]);
+    });
+
+    it("refuses for a policy whose name and window another algorithm shares", async () => {
+      const plan = { name: "plan", window: "1m" };
+      const api = limited([
+        { ...plan, limit: 1 },
+        { ...plan, algorithm: "bucket", limit: 100 },
+      ]);
+      await api.get();
+      const refusal = await api.get();
+      expect([await outcome(refusal), refusal.headers.get("retry-after")]).toEqual([
+        "429 rate-limited",
+        "60",
+      ]);
+    });
   });
 
   describe.each(ALGORITHMS)("createLimiter with %s", (algorithm) => {
