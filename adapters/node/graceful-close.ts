@@ -19,7 +19,8 @@ export function gracefulClose(server: Server): () => Promise<void> {
 
   function windDown(response: ServerResponse | undefined, socket: Socket): void {
     if (!response) socket.destroySoon();
-    else if (!response.headersSent) response.setHeader("Connection", "close");
+    // Closing with a part of the request unread would reset the connection, and cut the response off.
+    else if (!response.headersSent && response.req.complete) response.setHeader("Connection", "close");
   }
 
   function note(socket: Socket, response?: ServerResponse): void {
@@ -29,11 +30,13 @@ export function gracefulClose(server: Server): () => Promise<void> {
   }
 
   server.on(server instanceof TlsServer ? "secureConnection" : "connection", note);
-  server.prependListener("request", ({ socket }, response) => {
-    note(socket, response);
-    response.on("close", () => {
+  server.prependListener("request", (request, response) => {
+    const { socket } = request;
+    const onDone = (): void => {
       if (connections.get(socket) === response) note(socket);
-    });
+    };
+    note(socket, response);
+    response.on("close", () => (request.complete ? onDone() : request.once("end", onDone)));
   });
 
   async function close(): Promise<void> {

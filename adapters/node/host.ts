@@ -1,7 +1,7 @@
 /** Makes up for what Express, or another host, did to a request before it reached the app. */
-import type { ServerResponse } from "node:http";
-import { withHeaders } from "../../src/http/headers.ts";
+import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { EdgewardError } from "../../src/support/errors.ts";
+import { isObject } from "../../src/support/options.ts";
 import type { Incoming } from "./shortcuts.ts";
 
 /** `body` is what an Express parser leaves. */
@@ -36,30 +36,46 @@ function rebuildBody(incoming: ParsedMessage): Buffer {
 }
 
 /** Puts back a body that a parser in front of us has read, where that can be done faithfully. */
-export function restoreBody(incoming: Incoming, request: Request): void {
-  if (!incoming.readableDidRead || Buffer.isBuffer(incoming.rawBody)) return;
-  const body = rebuildBody(incoming);
+export function restoreBody(incoming: Incoming, { headers }: Request): void {
+  const { rawBody } = incoming;
+  const isKept = Buffer.isBuffer(rawBody);
+  const body = isKept ? rawBody : rebuildBody(incoming);
   incoming.rawBody = body;
-  // The parser has inflated it.
-  request.headers.delete("content-encoding");
-  if (request.headers.has("content-length")) request.headers.set("content-length", `${body.length}`);
+  // Only a parser inflates a body.
+  if (isKept && !("body" in incoming)) return;
+  headers.delete("content-encoding");
+  if (headers.has("content-length")) headers.set("content-length", `${body.length}`);
+}
+
+/** Node never fires `close` again for a client that left while the host's middleware was running. */
+export function asAborted(request: Request): Request {
+  return new Request(request, { signal: AbortSignal.abort() });
 }
 
 /** Lists that the host and the app may both add to. Left alone, Node would send only the app's. */
 const SHARED_LISTS = ["set-cookie", "vary", "access-control-expose-headers"];
 
-export function hasSharedLists(outgoing: ServerResponse): boolean {
-  return SHARED_LISTS.some((name) => outgoing.hasHeader(name));
+/** The host's items go first, so that of two cookies with one name the app's stands. */
+function merged(outgoing: ServerResponse, own: OutgoingHttpHeaders): OutgoingHttpHeaders {
+  const entries = Object.entries(own).map(([name, value]) => {
+    const earlier = SHARED_LISTS.includes(name.toLowerCase()) && outgoing.getHeader(name);
+    return [name, earlier ? [earlier, value].flat() : value];
+  });
+  return Object.fromEntries(entries);
 }
 
-/** Puts the host's items ahead of the app's, so that of two cookies with one name the app's stands. */
-export function mergeSharedLists(outgoing: ServerResponse, response: Response): Response {
-  return withHeaders(response, (headers) => {
-    for (const name of SHARED_LISTS) {
-      const own = name === "set-cookie" ? headers.getSetCookie() : headers.get(name);
-      if (!own?.length) continue;
-      headers.delete(name);
-      for (const item of [outgoing.getHeader(name) ?? [], own].flat()) headers.append(name, `${item}`);
-    }
-  });
+/** Merges as the head is written, and not in the app's `Response`, which it may give to the next caller too. */
+export function keepSharedLists(outgoing: ServerResponse): void {
+  if (!SHARED_LISTS.some((name) => outgoing.hasHeader(name))) return;
+  const { writeHead } = outgoing;
+  const writeMerged = (...args: unknown[]): ServerResponse => {
+    const own = args.at(-1);
+    const hasOwn = isObject(own) && !Array.isArray(own);
+    return Reflect.apply(
+      writeHead,
+      outgoing,
+      hasOwn ? args.with(-1, merged(outgoing, own as OutgoingHttpHeaders)) : args,
+    );
+  };
+  outgoing.writeHead = writeMerged;
 }

@@ -3,7 +3,7 @@ import { getRequestListener, RequestError } from "@hono/node-server";
 import { SHORTCUTS, type Shortcuts } from "../../src/http/shortcuts.ts";
 import { type App, toFetch } from "../shared/app.ts";
 import { PendingWork } from "../shared/pending.ts";
-import { hasSharedLists, mergeSharedLists, restoreBody } from "./host.ts";
+import { asAborted, keepSharedLists, restoreBody } from "./host.ts";
 import { shortcuts } from "./shortcuts.ts";
 
 /** The app's `env`. */
@@ -27,10 +27,9 @@ export function requestListener(app: App<NodeBindings>): RequestListener {
       const env = bindings as NodeBindings & { [SHORTCUTS]: Shortcuts };
       env[SHORTCUTS] = shortcuts;
       const { incoming, outgoing } = env;
-      restoreBody(incoming, request);
-      const reply = fetch(request, env, pending);
-      if (!hasSharedLists(outgoing)) return reply;
-      return Promise.resolve(reply).then((response) => mergeSharedLists(outgoing, response));
+      if (incoming.readableDidRead) restoreBody(incoming, request);
+      keepSharedLists(outgoing);
+      return fetch(outgoing.destroyed ? asAborted(request) : request, env, pending);
     },
     {
       // Without this, an error that the app does not catch would be a 500 with no trace anywhere.

@@ -74,6 +74,13 @@ export interface RequestBody {
   isIntact?: boolean;
 }
 
+/** For an app that does not pass Node's bindings on. Middleware may shorten a body too, but not with its client gone. */
+function isCutShort(message: Request | Response, { length }: Bytes): boolean {
+  const { headers } = message;
+  const isShort = declaresMoreThan(headers, length) || (length === 0 && headers.has("transfer-encoding"));
+  return isShort && "signal" in message && message.signal.aborted;
+}
+
 /** Gives nothing for a body over `maxBytes`, of which the rest is left unread. */
 export async function readBody(
   message: Request | Response,
@@ -84,7 +91,8 @@ export async function readBody(
   const contentType = message.headers.get("content-type") ?? "";
   const shortcut = shortcutsOf(platform)?.readRequest(message, maxBytes);
   const bytes = await (shortcut ?? (message.body ? collect(message.body, maxBytes) : new Uint8Array()));
-  if (hasBrokenOff(platform)) throw new EdgewardError("request-incomplete", "edgeward: the upload broke off");
+  if (hasBrokenOff(platform) || (bytes instanceof Uint8Array && isCutShort(message, bytes)))
+    throw new EdgewardError("request-incomplete", "edgeward: the upload broke off");
   if (bytes instanceof Uint8Array) return { bytes, contentType, isIntact: !!shortcut };
   if (bytes && "error" in bytes) throw bytes.error;
   return undefined;

@@ -1,6 +1,6 @@
 export type HeaderList = [name: string, value: string][];
 
-const EXPOSE = "access-control-expose-headers";
+export const EXPOSE = "access-control-expose-headers";
 
 /** Adds headers to a response, or to a copy if it is immutable, as a fetched one or a redirect is. */
 export function withHeaders(response: Response, change: (headers: Headers) => void): Response {
@@ -38,7 +38,9 @@ export function withFields(response: Response, fields: HeaderList, expose: boole
 /** Gives a response that we made the headers that outer middleware had already set, where it has none. */
 export function inherit(response: Response, inherited: HeaderList): Response {
   if (inherited.length === 0) return response;
-  return withHeaders(response, (headers) => {
+  // One caller's cookies must not stay on a response that is given out again.
+  const hasCookies = inherited.some(([name]) => name === "set-cookie");
+  return withHeaders(hasCookies ? new Response(response.body, response) : response, (headers) => {
     for (const [name, value] of inherited) {
       if (name !== "set-cookie") headers.has(name) || headers.set(name, value);
       else if (!headers.getSetCookie().includes(value)) headers.append(name, value);

@@ -211,3 +211,12 @@ describe("client addresses", () =>
       expect(api.eventsOf("warning").map(({ code }) => code)).toEqual(["no-caller"]);
     });
   }));
+
+it("leaves no caller's cookie on a response that onRefused gives out twice", async () => {
+  const refusal = new Response(null, { status: 400 });
+  const session = (c, next) => c.header("Set-Cookie", `sid=${c.req.header("x-user")}`) ?? next();
+  const options = { store: memoryStore(), idempotency: { required: true }, onRefused: () => refusal };
+  const api = guarded(options, undefined, [session]);
+  await api.post({ key: null });
+  expect((await api.post({ key: null, user: "bob" })).headers.getSetCookie()).toEqual(["sid=bob"]);
+});

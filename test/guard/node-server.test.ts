@@ -80,7 +80,7 @@ function slowAuthentication() {
   async function authenticate(c, next) {
     if (first.hasArrived) return next();
     first.hasArrived = true;
-    await new Promise((resolve) => c.env.incoming.on("close", resolve));
+    await new Promise((resolve) => (c.env.incoming ?? c.env.connection).on("close", resolve));
     await next();
     first.ended = c.error?.code ?? c.res.status;
   }
@@ -127,3 +127,20 @@ it("claims nothing for an HTTP/2 upload that was cancelled before the guard", as
   await until(() => first.ended);
   expect([first.ended, api.runs]).toEqual(["request-incomplete", 0]);
 });
+
+it.each(["Content-Length: 2\r\n\r\n{", "Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n"])(
+  "claims nothing for a broken upload when the app is not given Node's bindings: %j",
+  async (rest) => {
+    const [first, authenticate] = slowAuthentication();
+    const api = guarded({ store: memoryStore(), idempotency: true }, undefined, [authenticate]);
+    const app = (request, { env }) => api.app.fetch(request, { connection: env.incoming });
+    const server = await serve(app, { port: 0, stopOnSignal: false });
+    onTestFinished(server.close);
+    const socket = connect(new URL(server.url).port, "127.0.0.1");
+    socket.write(`POST / HTTP/1.1\r\nHost: a\r\nX-User: alice\r\nIdempotency-Key: k1\r\n${rest}`);
+    await until(() => first.hasArrived);
+    socket.destroy();
+    await until(() => first.ended);
+    expect([first.ended, api.runs]).toEqual(["request-incomplete", 0]);
+  },
+);

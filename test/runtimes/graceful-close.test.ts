@@ -45,6 +45,17 @@ test("sends all of a response that had begun, and then ends its connection", asy
   await closing;
 });
 
+test("sends all of a response to a request whose body was not read", async () => {
+  const { server, port, close } = await start();
+  const socket = connect(port, "127.0.0.1");
+  socket.write(`POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 300000\r\n\r\n${"x".repeat(300_000)}`);
+  const [, response] = await once(server, "request");
+  const closing = close();
+  await once(response.end(Buffer.alloc(500_000, "#")), "close");
+  await closing;
+  expect((await socket.toArray()).join("").replace(/^[^#]*/, "").length).toBe(500_000);
+});
+
 test("answers both of two pipelined requests", async () => {
   const { server, port, close } = await start();
   const responses = [];

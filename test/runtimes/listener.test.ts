@@ -9,7 +9,7 @@ import express from "express";
 import { Hono } from "hono";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import createApp from "./fixtures/app.ts";
-import { send } from "./support/http.ts";
+import { begin, send } from "./support/http.ts";
 import { useStage } from "./support/stage.ts";
 
 const stage = useStage();
@@ -115,6 +115,40 @@ describe("in Express", () => {
       "access-control-expose-headers": "X-A, X-B",
     });
     expect((await send(`${url}/none`)).headers["set-cookie"]).toEqual(["a=1; Path=/", "b=2; Path=/"]);
+  });
+
+  test("a response that the app gives out twice carries only each caller's own cookies", async () => {
+    const signedOut = new Response(null, { status: 204, headers: { "Set-Cookie": "token=" } });
+    const session = (request, response, next) => response.cookie("sid", request.query.user) && next();
+    const { url } = await listen(
+      express().use(
+        session,
+        requestListener(() => signedOut),
+      ),
+    );
+    await send(`${url}?user=alice`);
+    expect((await send(`${url}?user=bob`)).headers["set-cookie"]).toEqual(["sid=bob; Path=/", "token="]);
+  });
+
+  test("a gzipped body that express.json() has kept as rawBody is not labelled as gzipped", async () => {
+    const verify = (request, _response, rawBody) => Object.assign(request, { rawBody });
+    const app = async (request) =>
+      Response.json([await request.text(), request.headers.get("content-encoding")]);
+    const { url } = await listen(express().use(express.json({ verify }), requestListener(app)));
+    const headers = { "Content-Type": "application/json", "Content-Encoding": "gzip" };
+    expect((await send(url, { headers, body: gzipSync("[ 1 ]") })).json).toEqual(["[ 1 ]", null]);
+  });
+
+  test("a client that left during earlier middleware has an aborted signal", async () => {
+    const untilGone = (_request, response, next) => {
+      response.on("close", () => setImmediate(next));
+      client.disconnect();
+    };
+    const app = vi.fn(() => new Response());
+    const { url } = await listen(express().use(untilGone, requestListener(app)));
+    const client = begin(url, { method: "GET" });
+    await vi.waitUntil(() => app.mock.calls.length, { timeout: 20_000 });
+    expect(app.mock.calls[0][0].signal.aborted).toBe(true);
   });
 
   test("an empty body behind express.json() stays empty", async () => {
