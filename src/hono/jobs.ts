@@ -1,6 +1,6 @@
 /** A queue's two faces in HTTP: the 202, and the status that its Location names. */
 import { type Context, type Env, Hono } from "hono";
-import { type HeaderList, retryAfterField, withFields } from "../http/headers.ts";
+import { EXPOSE, type HeaderList, retryAfterField, withFields } from "../http/headers.ts";
 import { mountPath } from "../http/platform.ts";
 import { PROBLEM_JSON, problemBody } from "../http/problem.ts";
 import { JobRefusedError } from "../jobs/errors.ts";
@@ -41,7 +41,10 @@ const UNAVAILABLE = {
 
 function respond(c: Context, status: number, type: string, body: string, fields: HeaderList): Response {
   const response = c.body(body, status as 200, { "Content-Type": type, "Cache-Control": "no-store" });
-  return withFields(response, fields, c.req.raw.headers.has("origin"));
+  withFields(response, fields, c.req.raw.headers.has("origin"));
+  // Hono copies the context's headers over the response's, and `cors()` has put its own list there.
+  c.header(EXPOSE, response.headers.get(EXPOSE) ?? undefined);
+  return response;
 }
 
 function refuse(c: Context, { code, status, detail, retryAfterMs }: Problem): Response {

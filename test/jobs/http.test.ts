@@ -3,6 +3,7 @@ import { accepted, guard, jobRoutes } from "edgeward/hono";
 import { createQueue, FatalJobError, memoryJobStore } from "edgeward/jobs";
 import { build } from "esbuild";
 import { Hono } from "hono";
+import { cors } from "hono/cors";
 import { expect, test } from "vitest";
 import { ROOT } from "../runtimes/support/child.ts";
 import { clientOf, outcome, user } from "../support/app.ts";
@@ -95,4 +96,11 @@ test("no job code enters a bundle of the guard, the Redis store and the adapters
   const kept = inputs.filter(([, { bytesInOutput }]) => bytesInOutput > 0).map(([path]) => path);
   expect(kept).toContain("src/hono/guard.ts");
   expect(kept.filter((path) => path.includes("jobs"))).toEqual([]);
+});
+
+test("a 202 exposes its fields beside those that cors() exposes", async () => {
+  const app = new Hono().use(cors({ exposeHeaders: ["X-Own"] }));
+  app.post("/pay", (c) => accepted(c, { id: "a".repeat(32) }));
+  const response = await clientOf(app).post({ headers: { origin: "https://shop.example" } });
+  expect(response.headers.get("access-control-expose-headers")).toBe("X-Own, Location, Retry-After");
 });
