@@ -63,7 +63,7 @@ export function splitContext(
       isSpoilt ||= !hasLeft && name === "status";
       return Reflect.apply(inner, c, args);
     };
-    Reflect.set(c, name, make);
+    Object.defineProperty(c, name, { value: make });
   }
 
   function followsFinalized(): boolean {
