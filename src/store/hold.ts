@@ -22,11 +22,11 @@ export class Hold {
   readonly #chargedAt: number;
   readonly #scope: CallScope;
 
-  constructor(store: Counters, ticket: Ticket, { verdict, at }: Admission, scope: CallScope) {
+  constructor(store: Counters, ticket: Ticket, { verdict, at, chargedAt = at }: Admission, scope: CallScope) {
     this.ticket = ticket;
     this.attempt = verdict.kind === "admitted" ? verdict.attempt : 0;
     this.#store = store;
-    this.#chargedAt = at;
+    this.#chargedAt = chargedAt;
     this.#scope = scope;
   }
 

@@ -65,8 +65,10 @@ export interface Admission {
   verdict: Verdict;
   /** One for each check, in order. */
   decisions: Decision[];
-  /** When the checks were charged, by the clock that the counters follow. */
+  /** When the checks were decided, by the clock that the counters follow. */
   at: number;
+  /** When they were charged, if that was by an earlier call with this token. */
+  chargedAt?: number | undefined;
 }
 
 export type RecordState = "absent" | "running" | "abandoned" | "finished" | "unreadable";
@@ -101,7 +103,7 @@ export interface Counters {
   renew(ticket: Ticket, extraMs: number, scope: CallScope): Promise<boolean>;
   /**
    * Gives up the ticket's permits and claim, and bars its token from claiming for one lease. If this call is the
-   * one that ends the claim, and it was never renewed, the result is when it was taken, as `Admission.at`.
+   * one that ends the claim, the result is when its checks were charged.
    */
   release(ticket: Ticket, scope: CallScope): Promise<number | undefined>;
 }

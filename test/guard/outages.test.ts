@@ -2,26 +2,29 @@ import { redisStore } from "edgeward/redis";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { guarded, outcome } from "../support/app.ts";
 import { calls, useRedis } from "../support/stores.ts";
-import { idle, tracked, until, useFakeTime } from "../support/time.ts";
+import { gate, idle, START, tracked, until, useFakeTime } from "../support/time.ts";
 
 const redis = useRedis();
 const rateLimit = { limit: 2, window: "1h" };
 afterEach(() => vi.restoreAllMocks());
 
-async function warm(options = {}, storeOptions = {}) {
+async function warm(options = {}, storeOptions = {}, on = redis) {
   const api = guarded({
-    store: tracked(redis.store(storeOptions)),
+    store: tracked(on.store(storeOptions)),
     rateLimit,
     idempotency: true,
     ...options,
   });
   await api.post({ user: "warm-up" });
   api.runs = 0;
-  redis.server.resetCounts();
+  on.server.resetCounts();
   return api;
 }
 
 describe("a failing store", () => {
+  // Releases go on being retried after these tests, and must not be counted by later ones.
+  const sick = useRedis();
+  const warmOnSick = (options = {}) => warm(options, {}, sick);
   const failing = (status, body) => ({ kind: "fail", status, body });
 
   it.each([
@@ -59,8 +62,8 @@ describe("a failing store", () => {
   ])(
     "answering with %s leads to the failure policy, and to an event that names the cause",
     async (_name, fault, reason, words) => {
-      const api = await warm({ idempotency: { lease: 30 } });
-      redis.server.inject(fault);
+      const api = await warmOnSick();
+      sick.server.inject(fault);
       expect([await outcome(api.get()), await outcome(api.get()), await outcome(api.get())]).toEqual([
         "201",
         "201",
@@ -76,7 +79,7 @@ describe("a failing store", () => {
         reason,
         message: expect.stringContaining(words),
       });
-      expect(JSON.stringify(api.events)).not.toMatch(new RegExp(`secret|EVAL|${redis.server.token}`));
+      expect(JSON.stringify(api.events)).not.toMatch(new RegExp(`secret|EVAL|${sick.server.token}`));
       await idle();
     },
   );
@@ -85,27 +88,27 @@ describe("a failing store", () => {
     ["allow", ["201", "201", "201"]],
     ["deny", Array(3).fill("503 store-unavailable")],
   ])("follows onStoreError %s", async (onStoreError, expected) => {
-    const api = await warm({ onStoreError });
-    redis.server.inject({ kind: "fail" });
+    const api = await warmOnSick({ onStoreError });
+    sick.server.inject({ kind: "fail" });
     expect([await outcome(api.get()), await outcome(api.get()), await outcome(api.get())]).toEqual(expected);
   });
 
   it("denies nothing for a dry run", async () => {
-    const api = await warm({ onStoreError: "deny", rateLimit: { ...rateLimit, dryRun: true } });
-    redis.server.inject({ kind: "fail" });
+    const api = await warmOnSick({ onStoreError: "deny", rateLimit: { ...rateLimit, dryRun: true } });
+    sick.server.inject({ kind: "fail" });
     expect(await outcome(api.get())).toBe("201");
   });
 
   it("frees a local permit when its request ends", async () => {
-    const api = await warm({ rateLimit: { concurrency: 1 } });
-    redis.server.inject({ kind: "fail", status: 401, body: '{"error":"Unauthorized"}' });
+    const api = await warmOnSick({ rateLimit: { concurrency: 1 } });
+    sick.server.inject({ kind: "fail", status: 401, body: '{"error":"Unauthorized"}' });
     expect([await outcome(api.get()), await outcome(api.get())]).toEqual(["201", "201"]);
   });
 
   it("with a wrong token and no onEvent, warns once and names the cause", async () => {
     const warn = vi.spyOn(console, "warn").mockImplementation(() => {});
     const api = guarded({
-      store: redis.store({ token: "not-the-token" }),
+      store: sick.store({ token: "not-the-token" }),
       rateLimit,
       idempotency: true,
       onEvent: undefined,
@@ -175,6 +178,27 @@ describe("a lost call", () => {
     expect(await outcome(first)).toBe("503 store-unavailable");
     await Promise.all(background);
     expect([await outcome(api.post()), await outcome(api.get())]).toEqual(["201", "429 rate-limited"]);
+  });
+
+  it("to claim has its own charge refunded, and not one that was made before it was sent again", async () => {
+    let now = START;
+    const countIf = (_response, c) => c.req.method === "GET";
+    const api = await warm({ rateLimit: { limit: 2, window: "1m", countIf } }, { now: () => now });
+    const send = fetch;
+    const lost = gate();
+    vi.spyOn(globalThis, "fetch").mockImplementationOnce(async (...request) => {
+      await send(...request);
+      await lost.pass();
+      throw new TypeError("fetch failed");
+    });
+    const uncounted = api.post();
+    await lost.reached;
+    now += 30_000;
+    await api.get();
+    lost.open();
+    expect(await outcome(uncounted)).toBe("201");
+    now += 31_000;
+    expect([await outcome(api.get()), await outcome(api.get())]).toEqual(["201", "429 rate-limited"]);
   });
 
   it("to save, with one 500, leaves the client its 201 and the retry its replay", async () => {

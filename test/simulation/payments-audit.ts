@@ -74,11 +74,11 @@ export function createPaymentAudit(world, store, { onAbandoned, limit, window })
         return isOwner;
       },
       async release(ticket, scope) {
-        const takenAt = await store.release(ticket, scope);
+        const chargedAt = await store.release(ticket, scope);
         if (scope.context.get("run")) scope.context.get("run").hasEnded = true;
         if (ticket.claim && claims.get(ticket.claim.key)?.c === scope.context)
           paymentIn(scope.context).leaseEndsAt = 0;
-        return takenAt;
+        return chargedAt;
       },
     }),
 

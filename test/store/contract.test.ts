@@ -49,6 +49,20 @@ onBothStores((makeStore) => {
   }
 
   describe("claims", () => {
+    it("dates a claim's charge by its first call, through a repeat and a renewal", async () => {
+      const { admit, check, renew, release } = setUp();
+      const checks = [check("a")];
+      const { at } = await admit("a", checks);
+      skip(100);
+      await renew("a");
+      expect(await admit("a", checks)).toMatchObject({ at: at + 100, chargedAt: at });
+      expect([await release("b"), await release("a"), await release("a")]).toEqual([
+        undefined,
+        at,
+        undefined,
+      ]);
+    });
+
     it("gives a key to its first caller, and the result to later ones", async () => {
       const { verdict, settle } = setUp();
       expect(await verdict("a")).toEqual({ kind: "admitted", attempt: 1 });

@@ -110,7 +110,9 @@ it("memory and Redis decide alike on random histories", async () => {
         );
       } else if (operation === "release" && earlier) {
         tickets.splice(tickets.indexOf(earlier), 1);
-        results.push(await store.release(earlier.ticket, scope));
+        const chargedAt = await store.release(earlier.ticket, scope);
+        // With nothing to charge, Redis does not ask the time.
+        if (earlier.ticket.checks.length > 0) results.push(chargedAt);
       }
       now -= back;
     }

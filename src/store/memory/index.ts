@@ -51,15 +51,15 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
 
     async admit(ticket) {
       if (!ticket.claim) return counters.admit(ticket);
-      const { verdict, take } = claims.examine(ticket.token, ticket.claim, now());
+      const { verdict, take, chargedAt } = claims.examine(ticket.token, ticket.claim, now());
       const isRepeat = verdict.kind === "admitted" || verdict.kind === "released";
       const admission = counters.decide(
         ticket,
         verdict,
         (check) => !!take || (check.countReplays && !isRepeat),
       );
-      if (admission.verdict.kind === "admitted") take?.();
-      return admission;
+      if (admission.verdict.kind === "admitted") take?.(admission.at);
+      return { ...admission, chargedAt };
     },
 
     async renew(ticket, extraMs) {

@@ -4,8 +4,11 @@ import { StoreError } from "../call-scope.ts";
 import { type Claim, markerKey, type RecordView, type Resolution, type Verdict } from "../store.ts";
 import { ExpiringMap } from "./expiring-map.ts";
 
+/** The token that a rerun took over from, and when the claim's checks were charged. */
+type Origin = { previousToken: string; chargedAt: number };
+
 type MemoryRecord = { token: string; fingerprint: string; attempt: number } & (
-  | { state: "running"; leaseEndsAt: number; expiresAt: number; previousToken: string }
+  | ({ state: "running"; leaseEndsAt: number; expiresAt: number } & Origin)
   | { state: "finished"; payload: string }
 );
 
@@ -25,14 +28,19 @@ export class MemoryRecords {
   }
 
   /** What the record says to a claim, and `take` if the key is there for the taking. */
-  examine(token: string, claim: Claim, now: number): { verdict: Verdict; take?: () => void } {
+  examine(
+    token: string,
+    claim: Claim,
+    now: number,
+  ): { verdict: Verdict; take?: (chargedAt: number) => void; chargedAt?: number } {
     if (this.#isReleased(token, claim, now)) return { verdict: { kind: "released" } };
     const record = this.records.get(claim.key, now);
     if (record) {
       const { fingerprint, attempt } = record;
       if (fingerprint !== claim.fingerprint) return { verdict: { kind: "mismatch", fingerprint } };
       if (record.state === "finished") return { verdict: { kind: "finished", payload: record.payload } };
-      if (record.token === token) return { verdict: { kind: "admitted", attempt } };
+      if (record.token === token)
+        return { verdict: { kind: "admitted", attempt }, chargedAt: record.chargedAt };
       if (record.leaseEndsAt > now) return { verdict: { kind: "running" } };
       if (!claim.rerun) return { verdict: { kind: "abandoned" } };
     } else {
@@ -41,7 +49,15 @@ export class MemoryRecords {
     const attempt = (record?.attempt ?? 0) + 1;
     return {
       verdict: { kind: "admitted", attempt },
-      take: () => this.#lease(token, claim, attempt, record?.token ?? "", claim.leaseMs, now),
+      take: (chargedAt) =>
+        this.#lease(
+          token,
+          claim,
+          attempt,
+          { previousToken: record?.token ?? "", chargedAt },
+          claim.leaseMs,
+          now,
+        ),
     };
   }
 
@@ -49,7 +65,7 @@ export class MemoryRecords {
     const record = this.records.get(claim.key, now);
     if (this.#isReleased(token, claim, now) || (record && record.token !== token)) return false;
     if (record?.state === "running")
-      this.#lease(token, claim, record.attempt, record.previousToken, claim.leaseMs + extraMs, now);
+      this.#lease(token, claim, record.attempt, record, claim.leaseMs + extraMs, now);
     return true;
   }
 
@@ -70,10 +86,15 @@ export class MemoryRecords {
     if (record.attempt === 1) {
       this.records.delete(claim.key);
     } else {
-      const restored = { token: record.previousToken, previousToken: "", attempt: record.attempt - 1 };
+      const restored = {
+        token: record.previousToken,
+        previousToken: "",
+        chargedAt: 0,
+        attempt: record.attempt - 1,
+      };
       this.records.set(claim.key, { ...record, ...restored, leaseEndsAt: 0 }, record.expiresAt);
     }
-    return record.expiresAt - Math.max(claim.ttlMs, claim.leaseMs);
+    return record.chargedAt;
   }
 
   inspect(key: string, resolution: Resolution | undefined, now: number): RecordView {
@@ -104,7 +125,7 @@ export class MemoryRecords {
     token: string,
     claim: Claim,
     attempt: number,
-    previousToken: string,
+    { previousToken, chargedAt }: Origin,
     leaseMs: number,
     now: number,
   ): void {
@@ -113,7 +134,7 @@ export class MemoryRecords {
     const leaseEndsAt = now + leaseMs;
     this.records.set(
       key,
-      { state: "running", token, fingerprint, attempt, leaseEndsAt, expiresAt, previousToken },
+      { state: "running", token, fingerprint, attempt, leaseEndsAt, expiresAt, previousToken, chargedAt },
       expiresAt,
     );
   }

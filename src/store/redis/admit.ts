@@ -12,8 +12,10 @@ import { RECORDS } from "./records.lua.ts";
  * Reply  verdict, its detail, attempt, now, "refused" if TIME was; then remaining, reset and wait for each
  *        check, where a wait of "never" is a cost that cannot fit
  *
- * A repeat of a call that took the claim is "admitted" again and charged nothing. MGET takes a key of another
- * type for a missing one, so a new record is written with NX, and before anything else.
+ * A repeat of a call that took the claim is "admitted" again and charged nothing. Its detail is when the first
+ * was charged, since a refund that is dated later would take back another request's charge.
+ *
+ * MGET takes a key of another type for a missing one, so a new record is written with NX, and before anything else.
  */
 const ADMIT = `${CLOCK}${RECORDS}${COUNTERS}${PERMITS}
 local token, fingerprint, mode, count = ARGV[3], ARGV[4], ARGV[7], #ARGV - 7
@@ -29,7 +31,7 @@ elseif record then
   if record.state == "unreadable" then verdict = "unreadable"
   elseif record.fingerprint ~= fingerprint then verdict, detail = "mismatch", record.fingerprint
   elseif record.state == "finished" then verdict, detail = "finished", record.rest
-  elseif record.token == token then verdict = "admitted"
+  elseif record.token == token then detail = string.match(record.rest, "@(%d+)") or "0"
   elseif not leaseHasEnded(recordKey, record) then verdict = "running"
   elseif mode == "rerun" then isNew, attempt = true, attempt + 1
   else verdict = "abandoned" end
@@ -53,7 +55,7 @@ end
 if reply[1] == "limited" or mode == "peek" then return reply end
 
 if recordKey and isNew and not write(recordKey, "running", token, fingerprint, attempt, ARGV[5] + 0, ARGV[6] + 0,
-    record and record.token or "", not stored[count + 1]) then
+    (record and record.token or "") .. "@" .. now, not stored[count + 1]) then
   reply[1] = "unreadable"
   return reply
 end
@@ -121,7 +123,8 @@ export function admit(run: RunScript, ticket: Ticket, scope: CallScope): Promise
         retryAfterMs: wait === "never" ? Infinity : wait,
       };
     });
-    return { verdict: toVerdict(kind, detail, attempt), decisions, at };
+    const chargedAt = kind === "admitted" && detail ? Number(detail) : undefined;
+    return { verdict: toVerdict(kind, detail, attempt), decisions, at, chargedAt };
   });
 }
 

@@ -81,8 +81,8 @@ export function settle(
 
 /**
  * KEYS   as for RENEW
- * ARGV   3 token, 4 the claim's lease, 5 the number of sets of permits, 6 the claim's ttl
- * Reply  "done", and when the claim was taken if this ended it
+ * ARGV   3 token, 4 the claim's lease, 5 the number of sets of permits
+ * Reply  "done", and when the claim's checks were charged if this ended it
  *
  * Releasing a rerun gives the record back to the owner that it was taken from, with its lease ended.
  */
@@ -93,17 +93,18 @@ local record = recordKey and parse(redis.call("MGET", recordKey)[1])
 for index = 1, count do redis.call("ZREM", KEYS[index], token) end
 if recordKey then redis.call("SET", KEYS[count + 2], "1", "PX", ARGV[4]) end
 if not record or record.token ~= token or record.state ~= "running" then return { "done" } end
-local ttl = clock and record.expiresAt > 0 and record.expiresAt - clock or redis.call("PTTL", recordKey)
+local previousToken, chargedAt = string.match(record.rest, "([^@]*)@?(%d*)")
 if record.attempt == 1 then
   redis.call("DEL", recordKey)
 else
-  write(recordKey, "running", record.rest, record.fingerprint, record.attempt - 1, 0, math.max(1, ttl), "")
+  local ttl = clock and record.expiresAt > 0 and record.expiresAt - clock or redis.call("PTTL", recordKey)
+  write(recordKey, "running", previousToken, record.fingerprint, record.attempt - 1, 0, math.max(1, ttl), "")
 end
-return { "done", readTime() + ttl - math.max(ARGV[4] + 0, ARGV[6] + 0) }`;
+return { "done", tonumber(chargedAt) or 0 }`;
 
 export async function release(run: RunScript, ticket: Ticket, scope: CallScope): Promise<number | undefined> {
   const { token, claim, checks } = ticket;
-  const args = [token, claim?.leaseMs ?? 0, checks.filter(isPermit).length, claim?.ttlMs ?? 0];
+  const args = [token, claim?.leaseMs ?? 0, checks.filter(isPermit).length];
   const reply = await run(RELEASE, heldKeys(ticket), args, scope, (reply) =>
     decodeDone(reply) ? reply : undefined,
   );

@@ -3,8 +3,8 @@
  *
  *     1|state|token|fingerprint|attempt|leaseEndsAt|expiresAt|idleTtl|rest
  *
- * `state` is "running", where `rest` is the token that a rerun took over from, or "finished", where it is the
- * payload, which no script looks into. A lease has ended once the key's PTTL has fallen to `idleTtl`, which
+ * `state` is "running", where `rest` is `previousToken@chargedAt`, or "finished", where it is the payload,
+ * which no script looks into. A lease has ended once the key's PTTL has fallen to `idleTtl`, which
  * needs neither TIME nor any caller's clock. The two dates are 0 unless the writer had the `now` option.
  *
  * `parse` gives nothing for no record, and a state of "unreadable" for one in any other format.
