@@ -61,12 +61,12 @@ export function useStage(runtimes = []) {
 
     /**
      * Gives a call, and its 504, whose handler is still running. On a busy machine a deadline can pass before
-     * the handler starts, which is another case, so that is tried again.
+     * the handler starts, which is another case, so that is tried again. Only this send has the short deadline.
      */
-    async timeOut(server, handler, options) {
+    async timeOut(server, handler, options = {}) {
       for (let timeout = 100; ; timeout *= 2) {
-        const call = stage.call(server, handler, { timeout, ...options });
-        const answer = await call.send();
+        const call = stage.call(server, handler, options);
+        const answer = await call.send({ headers: { "X-Options": JSON.stringify({ timeout }) } });
         if (answer.status !== 504 || (await call.runs()) > 0) return [call, answer];
       }
     },
