@@ -1,5 +1,6 @@
 /** Makes up for what Express, or another host, did to a request before it reached the app. */
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
+import { EXPOSE } from "../../src/http/headers.ts";
 import { EdgewardError } from "../../src/support/errors.ts";
 import { isObject } from "../../src/support/options.ts";
 import type { Incoming } from "./shortcuts.ts";
@@ -53,7 +54,7 @@ export function asAborted(request: Request): Request {
 }
 
 /** Lists that the host and the app may both add to. Left alone, Node would send only the app's. */
-const SHARED_LISTS = ["set-cookie", "vary", "access-control-expose-headers"];
+const SHARED_LISTS = ["set-cookie", "vary", EXPOSE];
 
 /** The host's items go first, so that of two cookies with one name the app's stands. */
 function merged(outgoing: ServerResponse, own: OutgoingHttpHeaders): OutgoingHttpHeaders {
