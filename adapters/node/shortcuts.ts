@@ -5,6 +5,7 @@
 import { IncomingMessage } from "node:http";
 import type { Shortcuts } from "../../src/http/shortcuts.ts";
 import type { Bytes } from "../../src/support/bytes.ts";
+import { post } from "./post.ts";
 
 /** `rawBody` is where @hono/node-server looks for a body that has been read already. */
 export type Incoming = IncomingMessage & { rawBody?: Buffer };
@@ -34,6 +35,8 @@ function read(incoming: Incoming, maxBytes: number): Promise<Bytes | undefined> 
 }
 
 export const shortcuts: Shortcuts = {
+  post,
+
   readRequest(request, maxBytes) {
     const parts = hiddenValues(request);
     const incoming = parts.find((part) => part instanceof IncomingMessage);

@@ -2,6 +2,7 @@
 import { withFields } from "../http/headers.ts";
 import type { Refusal } from "../http/problem.ts";
 import { rateLimitFields } from "../http/rate-limit-fields.ts";
+import { shortcutsOf } from "../http/shortcuts.ts";
 import { Ownership } from "../idempotency/claim.ts";
 import { restore } from "../idempotency/stored-response.ts";
 import { isPermit } from "../store/store.ts";
@@ -19,6 +20,7 @@ export async function guardRequest<Context>(
   passage: Inspectable<Context>,
 ): Promise<Answer> {
   const { visit } = passage;
+  passage.post = shortcutsOf(passage.platform)?.post;
   const work = async (): Promise<Answer> => {
     const intent = await identify(settings, passage);
     if ("code" in intent) return turnAway(passage, intent);

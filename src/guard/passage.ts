@@ -45,6 +45,7 @@ export abstract class Passage<Context> implements CallScope {
   /** The headers that outer middleware had set on the way in. */
   inherited: HeaderList = [];
   refusalStatus = 504;
+  post: CallScope["post"];
   readonly #settings: CommonSettings<Context>;
   readonly #startedAt = performance.now();
 

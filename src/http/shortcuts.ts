@@ -1,3 +1,4 @@
+import type { Post } from "../store/post.ts";
 import type { Bytes } from "../support/bytes.ts";
 import type { Platform } from "./platform.ts";
 
@@ -10,6 +11,8 @@ export interface Shortcuts {
   readRequest(request: Request | Response, maxBytes: number): Promise<Bytes | undefined> | undefined;
   /** The body that a response was made from, without using it up. */
   peekResponse(response: Response): string | Bytes | undefined;
+  /** What a store sends its calls with. */
+  post: Post;
 }
 
 /** Where in the app's `env` an adapter puts them. */

@@ -1,4 +1,5 @@
 import { EdgewardError } from "../support/errors.ts";
+import type { Post } from "./post.ts";
 
 export type StoreFailure =
   | "timeout"
@@ -31,6 +32,8 @@ export type StoreEvent =
 export interface CallScope {
   /** How many more HTTP calls it may make. Finite on Workers only, where subrequests are rationed. */
   readonly budget: { callsLeft: number };
+  /** A cheaper way than `fetch`, where the platform has one. */
+  readonly post?: Post | undefined;
   emit(event: StoreEvent): void;
   /** Keeps the runtime from dropping work that outlasts the response. */
   waitUntil(work: Promise<unknown>): void;

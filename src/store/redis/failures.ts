@@ -4,6 +4,15 @@ export function malformedReply(): StoreError {
   return new StoreError("malformed", "the reply is not one that Redis would give. Is the URL right?");
 }
 
+/** For a response that is not Redis's own, such as a proxy's. */
+export function describeStatus(status: number): StoreError {
+  const reason = status === 401 ? "unauthorized" : status === 429 ? "quota" : "malformed";
+  return new StoreError(
+    reason,
+    `the reply is HTTP ${status}, and not one that Redis would give. Is the URL right?`,
+  );
+}
+
 /**
  * Names the cause of an error from Redis (a string) or from its client. The client quotes the whole command
  * in its messages and Redis quotes arguments, so only the opening words are kept, and no `cause`.

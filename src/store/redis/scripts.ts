@@ -44,7 +44,7 @@ export function createScriptRunner(transport: Transport): (calls: ScriptCall[]) 
         commands.push(["EVALSHA", hashes.get(script) as string, ...operands]);
       }
     }
-    const replies = await transport(commands);
+    const replies = await transport(commands, calls[0]?.scope.post);
     return calls.filter((call, index) => {
       const { result, error } = replies[index] as Reply;
       if (!error) call.resolve(result);

@@ -1,9 +1,9 @@
-/** Gets commands to Redis through `@upstash/redis`, and turns every way of failing into a `StoreError`. */
-// This entry runs everywhere. The default one sends `cache: "no-store"`, which older Workers refuse.
-import { Redis } from "@upstash/redis/cloudflare";
-import { EdgewardError } from "../../support/errors.ts";
+/** Gets commands to Redis, and turns every way of failing into a `StoreError`. */
 import { invalid, isObject } from "../../support/options.ts";
+import type { Post } from "../post.ts";
+import { sendByClient } from "./client.ts";
 import { describeFailure, malformedReply } from "./failures.ts";
+import { sendByRest } from "./rest.ts";
 
 export interface Credentials {
   /** The database's REST URL: `UPSTASH_REDIS_REST_URL`. */
@@ -16,70 +16,29 @@ export interface Credentials {
 
 export type Command = readonly (string | number)[];
 export type Reply = { result?: unknown; error?: string };
-/** Sends commands in one HTTP call, and gives a reply for each. */
-export type Transport = (commands: readonly Command[]) => Promise<Reply[]>;
-
-/**
- * The client's HTTP layer. Its pipeline takes no signal, parses replies as JSON, and loses the message of a
- * database that answers 200 with one error, so commands are sent from this level.
- */
-interface Requester {
-  request(request: { path: string[]; body: unknown; signal: AbortSignal }): Promise<unknown>;
-  retry?: { attempts: number };
-}
-
-function requireCredential(name: string, value: unknown, pattern: RegExp, rule: string): string {
-  const text = typeof value === "string" ? value.trim() : "";
-  if (pattern.test(text)) return text;
-  // The value is left out of the message: a URL can hold a password, and the two are easily swapped.
-  const variable = `UPSTASH_REDIS_REST_${name.toUpperCase()}`;
-  throw value
-    ? new EdgewardError("invalid-option", `edgeward: ${name} must be ${rule}, as in ${variable}`)
-    : new EdgewardError("missing-credentials", `edgeward: the Redis ${name} is missing. Is ${variable} set?`);
-}
-
-function toRequester({ url, token, client }: Credentials): Requester {
-  if (client && (url || token)) invalid("client", "left out when url or token is given", client);
-  client ??= new Redis({
-    url: requireCredential(
-      "url",
-      url,
-      /^https?:\/\/[^\s@#$./?][^\s@]*$/,
-      "the https:// REST URL, unquoted, and not a redis:// one",
-    ),
-    token: requireCredential("token", token, /^[!-~]+$/, "printable ASCII"),
-    retry: false,
-    readYourWrites: false,
-    enableAutoPipelining: false,
-    enableTelemetry: false,
-  });
-  const requester = (client as { client?: Requester }).client;
-  if (!requester?.request) invalid("client", "an @upstash/redis client", typeof client);
-  const resends = requester.retry?.attempts;
-  if (resends)
-    invalid("the client's retry", "false (retry: false), since a resent check is charged twice", resends);
-  return requester;
-}
+/** Sends commands in one HTTP call, and gives the JSON that comes back. */
+export type Send = (commands: readonly Command[], post?: Post) => Promise<unknown>;
+/** The same, but it gives a reply for each command. */
+export type Transport = (commands: readonly Command[], post?: Post) => Promise<Reply[]>;
 
 export function createTransport(credentials: Credentials, timeoutMs: number): Transport {
-  const requester = toRequester(credentials);
+  const { url, token, client } = credentials;
+  if (client && (url || token)) invalid("client", "left out when url or token is given", client);
+  // The caller's deadline decides the outcome. This later one only frees the socket.
+  const hangUpMs = timeoutMs * 2;
+  const send = client ? sendByClient(client, hangUpMs) : sendByRest(credentials, hangUpMs);
 
-  return async (commands) => {
-    // The caller's deadline decides the outcome. This later one only frees the socket.
-    const controller = new AbortController();
-    const timer = setTimeout(() => controller.abort(), timeoutMs * 2);
+  return async (commands, post) => {
     let replies: unknown;
     try {
-      replies = await requester.request({ path: ["pipeline"], body: commands, signal: controller.signal });
+      replies = await send(commands, post);
     } catch (error) {
-      throw describeFailure(error, credentials.token);
-    } finally {
-      clearTimeout(timer);
+      throw describeFailure(error, token);
     }
     if (Array.isArray(replies) && replies.length === commands.length && replies.every(isObject))
       return replies;
     // A suspended database answers a whole pipeline with 200 and one error.
     const error = (replies as Reply | null)?.error;
-    throw error ? describeFailure(String(error), credentials.token) : malformedReply();
+    throw error ? describeFailure(String(error), token) : malformedReply();
   };
 }

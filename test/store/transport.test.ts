@@ -1,0 +1,154 @@
+/** The HTTP call to Redis, by `fetch` and by the Node adapter's cheaper way, which must not be told apart. */
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
+import { serve } from "edgeward/node";
+import { redisStore } from "edgeward/redis";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { post as postByDispatcher } from "../../adapters/node/post.ts";
+import { postByFetch } from "../../src/store/post.ts";
+import { createTransport } from "../../src/store/redis/transport.ts";
+import { send } from "../runtimes/support/http.ts";
+import { guarded } from "../support/app.ts";
+import { useRedis } from "../support/stores.ts";
+import { until } from "../support/time.ts";
+
+// Node makes its dispatcher when any part of fetch is first used, as it is by the time that a server has a request.
+new Headers();
+
+async function listen(answer) {
+  const requests = [];
+  const server = createServer(async (incoming, outgoing) => {
+    const { url, headers, socket } = incoming;
+    requests.push({ url, headers, socket, body: await text(incoming) });
+    answer(outgoing, incoming);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  return { server, requests, url: `http://127.0.0.1:${server.address().port}` };
+}
+
+describe.each([
+  ["fetch", postByFetch],
+  ["the dispatcher", postByDispatcher],
+])("by %s", (_name, post) => {
+  const call = (url, { timeoutMs = 60_000, commands = [["PING"]] } = {}) =>
+    createTransport({ url, token: "secret" }, timeoutMs)(commands, post).catch((error) => error);
+
+  it.each(["", "/", "/redis", "/redis/"])("posts once to the pipeline under %j", async (path) => {
+    const { url, requests } = await listen((outgoing) => outgoing.end('[{"result":1}]'));
+    expect(await call(url + path, { commands: [["SET", "é😀", 1]] })).toEqual([{ result: 1 }]);
+    expect(requests).toMatchObject([
+      {
+        url: `${path.replace(/\/$/, "")}/pipeline`,
+        headers: { authorization: "Bearer secret", "content-type": "application/json" },
+        body: '[["SET","é😀",1]]',
+      },
+    ]);
+  });
+
+  it("reads a long reply whose chunks split characters", async () => {
+    const result = "é😀".repeat(100_000);
+    const bytes = Buffer.from(JSON.stringify([{ result }]));
+    const { url } = await listen((outgoing) => {
+      for (let at = 0; at < bytes.length; at += 1001) outgoing.write(bytes.subarray(at, at + 1001));
+      outgoing.end();
+    });
+    expect(await call(url)).toEqual([{ result }]);
+  });
+
+  it("reads the reply of a proxy that compresses unless it is told not to", async () => {
+    const { url } = await listen((outgoing, { headers }) => {
+      const compresses = /gzip/.test(headers["accept-encoding"] ?? "gzip");
+      if (compresses) outgoing.setHeader("content-encoding", "gzip");
+      outgoing.end(compresses ? gzipSync('[{"result":1}]') : '[{"result":1}]');
+    });
+    expect(await call(url)).toEqual([{ result: 1 }]);
+  });
+
+  it.each([307, 308])("follows a %i", async (status) => {
+    const { url, requests } = await listen((outgoing, incoming) => {
+      if (incoming.url === "/moved") outgoing.end('[{"result":1}]');
+      else outgoing.writeHead(status, { location: "/moved" }).end();
+    });
+    expect(await call(url)).toEqual([{ result: 1 }]);
+    expect(requests.filter((request) => request.url === "/moved")).toMatchObject([{ body: '[["PING"]]' }]);
+  });
+
+  it.each([
+    [401, '{"error":"WRONGPASS invalid token secret"}', "unauthorized", "WRONGPASS invalid token ..."],
+    [401, "Unauthorized", "unauthorized", "HTTP 401"],
+    [429, "Slow down", "quota", "HTTP 429"],
+    [400, '{"error":"ERR max requests limit exceeded"}', "quota", "limit exceeded"],
+    [200, '{"error":"ERR database suspended"}', "quota", "suspended"],
+    [502, "<html>secret</html>", "malformed", "HTTP 502"],
+    [500, '[{"result":1}]', "malformed", "HTTP 500"],
+    [200, "<html>secret</html>", "malformed", "Is the URL right?"],
+    [200, "[]", "malformed", "Is the URL right?"],
+    [200, "", "malformed", "Is the URL right?"],
+  ])("takes a %i with %j as %s", async (status, body, reason, words) => {
+    const { url, requests } = await listen((outgoing) => outgoing.writeHead(status).end(body));
+    const error = await call(url);
+    expect([error.reason, requests.length]).toEqual([reason, 1]);
+    expect(error.message).toContain(words);
+    expect(error.message).not.toContain("secret");
+  });
+
+  it.each([
+    ["before the reply", (outgoing) => outgoing.destroy()],
+    ["in mid-reply", (outgoing) => outgoing.write('[{"result":1}]', () => outgoing.destroy())],
+  ])(
+    "does not resend when the connection is lost %s, and leaves the outcome in doubt",
+    async (_when, answer) => {
+      const { url, requests } = await listen(answer);
+      expect(await call(url)).toMatchObject({ reason: "unreachable", isUndelivered: false });
+      expect(requests).toHaveLength(1);
+    },
+  );
+
+  it("knows that a refused connection delivered nothing", async () => {
+    const { url, server } = await listen();
+    await once(server.close(), "close");
+    expect(await call(url)).toMatchObject({ reason: "unreachable", isUndelivered: true });
+  });
+
+  it("hangs up on a server that says nothing", async () => {
+    const { url, requests } = await listen(() => {});
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const pending = call(url, { timeoutMs: 1000 });
+    while (requests.length === 0) await new Promise(setImmediate);
+    vi.advanceTimersByTime(2000);
+    vi.useRealTimers();
+    expect(await pending).toMatchObject({ reason: "unreachable", isUndelivered: false });
+    await until(() => requests[0].socket.destroyed);
+  });
+});
+
+describe("under the Node adapter", () => {
+  const redis = useRedis();
+  const rateLimit = { limit: 9, window: "1h" };
+
+  async function get(store) {
+    const server = await serve(guarded({ store, rateLimit }).app, { port: 0, stopOnSignal: false });
+    onTestFinished(server.close);
+    return (await send(server.url, { method: "GET", headers: { "x-user": "alice" } })).headers.ratelimit;
+  }
+
+  it("a store's calls go past fetch", async () => {
+    const { url, requests } = await listen((outgoing) => outgoing.writeHead(401).end());
+    await get(redisStore({ url, token: "secret", timeout: "1m" }));
+    // Only `fetch` adds this header.
+    expect(requests.map(({ headers }) => headers["sec-fetch-mode"])).toEqual([undefined]);
+  });
+
+  it("a mock or a tracer that has replaced fetch sees them", async () => {
+    const store = redis.store();
+    expect(await get(store)).toContain("r=8");
+    const spy = vi.spyOn(globalThis, "fetch");
+    onTestFinished(() => spy.mockRestore());
+    expect(await get(store)).toContain("r=7");
+    expect(spy.mock.calls.map(([url]) => url)).toEqual([`${redis.server.url}/pipeline`]);
+  });
+});
