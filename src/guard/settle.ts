@@ -88,7 +88,7 @@ async function settleClaim<Context>(
   if (isHarmless || passage.relays(visit.turnedAwayBy, response)) ownership.state.release();
 
   const outcome = await ownership.settle(hasFailed, async () => {
-    let payload = threw ? storeFailure() : storeUnavailable();
+    let payload: string | undefined;
     if (response) {
       const giveUp = (): Promise<void> => new Promise((resolve) => visit.whenAborted(resolve));
       [payload, ending.response] = await capture(response, {
@@ -99,7 +99,7 @@ async function settleClaim<Context>(
       });
     }
     onAnswerReady();
-    return payload;
+    return payload ?? (threw ? storeFailure() : storeUnavailable());
   });
   passage.emit({ type: "settled", outcome, late: visit.hasExpired });
 }

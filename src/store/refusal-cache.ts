@@ -46,7 +46,9 @@ export function withRefusalCache(store: Store): Store {
   function recall(checks: readonly Check[], now: number): Admission | undefined {
     const entry = now < latestExpiry ? entries.get(signature(checks)) : undefined;
     if (!entry || now >= entry.expiresAt || now < entry.receivedAt) return undefined;
-    return checks.some(({ key }) => (cleared.get(key) ?? 0) > entry.version) ? undefined : aged(entry, now);
+    const isCleared =
+      clearings > entry.version && checks.some(({ key }) => (cleared.get(key) ?? 0) > entry.version);
+    return isCleared ? undefined : aged(entry, now);
   }
 
   const clearing = (keys: string[], change: Promise<void>): Promise<void> =>

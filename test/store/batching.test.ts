@@ -1,5 +1,6 @@
 import { createLimiter, runOnce } from "edgeward";
 import { describe, expect, it } from "vitest";
+import { postByFetch } from "../../src/store/post.ts";
 import { guarded, outcome } from "../support/app.ts";
 import { newScope, useRedis } from "../support/stores.ts";
 import { START, until } from "../support/time.ts";
@@ -29,6 +30,24 @@ describe("batching", () => {
     const { limiter } = await warmLimiter({ batch: false });
     await times(20, (id) => limiter.check(id));
     expect(redis.server.counts.roundTrips).toBe(20);
+  });
+
+  it("sends the first dozen of a burst ahead, where the platform makes calls cheap", async () => {
+    const { store } = await warmLimiter();
+    const sizes = [];
+    redis.server.inject({ kind: "hang", when: (commands) => !sizes.push(commands.length) });
+    const burst = (post) => times(50, (id) => store.reset(`k${id}`, { ...newScope(), post }));
+    await store.reset("warm-up", newScope());
+    for (const [post, expected] of [
+      [undefined, [50]],
+      [postByFetch, [12, 38]],
+    ]) {
+      // A turn later the link is idle again.
+      await new Promise(setImmediate);
+      sizes.length = 0;
+      await burst(post);
+      expect(sizes.sort()).toEqual(expected);
+    }
   });
 
   it("bounds a pipeline's bytes", async () => {

@@ -13,6 +13,11 @@ const MAX_COMMANDS = 256;
 const MAX_CHARACTERS = 512 * 1024;
 const EAGER_PIPELINES = 2;
 const MAX_HOLD_MS = 4;
+/**
+ * On an idle link this many go ahead, so that Redis works on them while the rest of a burst is read.
+ * That pays only where an HTTP call is cheaper than `fetch`.
+ */
+const VANGUARD = 12;
 
 export function batched(send: (calls: ScriptCall[]) => Promise<void>): (call: ScriptCall) => void {
   let queue: ScriptCall[] = [];
@@ -52,7 +57,7 @@ export function batched(send: (calls: ScriptCall[]) => Promise<void>): (call: Sc
     for (const operand of call.operands) size += typeof operand === "string" ? operand.length : 16;
     if (characters + size > MAX_CHARACTERS) flush();
     characters += size;
-    if (queue.push(call) >= MAX_COMMANDS) flush();
+    if (queue.push(call) >= (inFlight === 0 && call.scope.post ? VANGUARD : MAX_COMMANDS)) flush();
     else schedule();
   };
 }
