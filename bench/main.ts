@@ -8,9 +8,10 @@ import { fingerprint } from "./sections/fingerprint.ts";
 import { heap } from "./sections/heap.ts";
 import { latency } from "./sections/latency.ts";
 import { batching, scale } from "./sections/limiter.ts";
+import { size } from "./sections/size.ts";
 import { deno, node, workerd } from "./sections/throughput.ts";
 
-const SECTIONS = { node, latency, deno, workerd, batching, scale, heap, fingerprint };
+const SECTIONS = { node, latency, deno, workerd, batching, scale, heap, fingerprint, size };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

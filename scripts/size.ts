@@ -32,7 +32,7 @@ async function measure(contents) {
 for (const { name, base, added, ceiling } of BUNDLES) {
   const [before, after] = [await measure(base), await measure(base + added)];
   const bytes = after.bytes - before.bytes;
-  const strays = after.files.filter((file) => /jobs|ratelimit|ioredis/.test(file));
+  const strays = (await measure(added)).files.filter((file) => /jobs|upstash|ioredis/.test(file));
   console.log(`${name.padEnd(20)}${`${bytes}`.padStart(6)} bytes, of at most ${ceiling}`);
   if (strays.length > 0) console.log(`  It should not include ${strays.join(", ")}`);
   if (bytes > ceiling || strays.length > 0) process.exitCode = 1;

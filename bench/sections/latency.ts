@@ -21,6 +21,7 @@ async function countCalls(redis, server, scenario) {
 
 export async function latency({ redis, rounds, seconds }) {
   const stacks = Object.keys(LABELS);
+  const crowd = { connections: 256, seconds: seconds + 1, isCrowd: true };
   const cases = casesOf(stacks);
   const results = await withServers(redis, "node", stacks, (servers) =>
     interleaved("Latency on a slow link", cases, Math.min(rounds, 3), async ({ scenario, stack }) => {
@@ -28,8 +29,7 @@ export async function latency({ redis, rounds, seconds }) {
       const calls = await countCalls(redis, server, scenario);
       return withDelay(redis, DELAY_MS, async () => ({
         ...calls,
-        crowdMs:
-          stack === "bare" ? Number.NaN : (await load(server, scenario, { connections: 256, seconds })).p99Ms,
+        crowdMs: stack === "bare" ? Number.NaN : (await load(server, scenario, crowd)).p99Ms,
         loneMs: (await load(server, scenario, { connections: 1, seconds: 1 })).p50Ms,
       }));
     }),

@@ -9,6 +9,15 @@ function setup(thread) table.insert(threads, thread) end
 
 function init(args) method, path, users, keys = args[1], args[2], tonumber(args[3]), args[4] end
 
+-- A busy Node accepts one connection on each turn of its loop, so a crowd waits until all of it has been let in.
+local waiting = tonumber(os.getenv("CROWD"))
+if waiting then
+  function delay()
+    waiting = waiting - 1
+    return waiting >= 0 and 300 or 0
+  end
+end
+
 function request()
   sent = sent + 1
   local headers = { ["X-User"] = "user-" .. (sent % users) }

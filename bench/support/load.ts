@@ -33,18 +33,13 @@ export async function prepare(server) {
   }
 }
 
-export async function load(server, scenario, { connections, seconds }) {
+export async function load(server, scenario, { connections, seconds, isCrowd = false }) {
   const { method, path, users, keys, expected } = SCENARIOS[scenario];
   const before = await statsOf(server);
   const options = ["-t1", `-c${connections}`, `-d${seconds}s`, "--timeout", "10s", "-s", SCRIPT, server.url];
-  const { stdout } = await promisify(execFile)("wrk", [
-    ...options,
-    "--",
-    method,
-    path,
-    `${users}`,
-    keys === "fresh" ? crypto.randomUUID() : keys,
-  ]);
+  const args = [method, path, `${users}`, keys === "fresh" ? crypto.randomUUID() : keys];
+  const env = { ...process.env, CROWD: isCrowd ? `${connections}` : "" };
+  const { stdout } = await promisify(execFile)("wrk", [...options, "--", ...args], { env });
   const run = JSON.parse(stdout.trim().split("\n").at(-1));
   // The requests that wrk walked away from must not run into the next measurement.
   await sleep(100 + run.p99Ms);
