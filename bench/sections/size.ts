@@ -3,9 +3,12 @@ import { build } from "esbuild";
 import { figure, table } from "../support/report.ts";
 import { LABELS } from "../support/servers.ts";
 
-async function kilobytesOf(stack) {
+const STACKS = { bare: "@hono/node-server", edgeward: "edgeward/node", glued: "@hono/node-server" };
+
+async function kilobytesOf(stack, server) {
+  const app = `export { default } from "./bench/stacks/${stack}.ts";`;
   const { outputFiles } = await build({
-    entryPoints: [`bench/stacks/${stack}.ts`],
+    stdin: { contents: server ? `${app} export { serve } from "${server}";` : app, resolveDir: "." },
     tsconfig: "tsconfig.json",
     bundle: true,
     minify: true,
@@ -13,15 +16,12 @@ async function kilobytesOf(stack) {
     platform: "node",
     write: false,
   });
-  return gzipSync(outputFiles[0].contents, { level: 9 }).length / 1000;
+  return figure(gzipSync(outputFiles[0].contents, { level: 9 }).length / 1000, 1);
 }
 
 export async function size() {
-  const bare = await kilobytesOf("bare");
   const rows = [];
-  for (const stack of ["bare", "edgeward", "glued"]) {
-    const whole = await kilobytesOf(stack);
-    rows.push([LABELS[stack], figure(whole, 1), figure(whole - bare, 1)]);
-  }
-  table("The whole app, minified and gzipped", ["Stack", "kB", "Beyond bare Hono, kB"], rows);
+  for (const [stack, server] of Object.entries(STACKS))
+    rows.push([LABELS[stack], await kilobytesOf(stack), await kilobytesOf(stack, server)]);
+  table("The whole app, minified and gzipped", ["Stack", "kB", "With its server for Node, kB"], rows);
 }

@@ -1,7 +1,7 @@
 import { figure } from "./report.ts";
 
-const COLOURS = { edgeward: "#0b6e4f", "edgeward, no adapter": "#6fb39c", "Bare Hono": "#c4c9cf" };
-const [WIDTH, LEFT, BAR, ROW] = [720, 165, 470, 24];
+const COLOURS = { edgeward: "#0b6e4f", "edgeward, no shortcuts": "#6fb39c", "Bare Hono": "#c4c9cf" };
+const [WIDTH, LEFT, BAR, ROW] = [720, 175, 470, 24];
 
 /** Bars in groups, as SVG. Each group is `[title, [label, value][]]`, and has a scale of its own. */
 export function barChart(title, groups) {

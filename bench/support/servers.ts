@@ -10,7 +10,7 @@ import { prepare } from "./load.ts";
 export const LABELS = {
   bare: "Bare Hono",
   edgeward: "edgeward",
-  "edgeward-plain": "edgeward, no adapter",
+  "edgeward-plain": "edgeward, no shortcuts",
   glued: "Peer stack",
   "hono-rate-limiter": "hono-rate-limiter",
 };
