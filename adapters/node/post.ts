@@ -2,12 +2,13 @@
  * Calls to Redis without the `Request`, the `Response` and the web streams that are most of what `fetch` costs.
  * They go to the dispatcher beneath it, so its connections, proxy settings and diagnostics channels still apply.
  */
-import { type Post, postByFetch } from "../../src/store/post.ts";
+import { type Endpoint, type Post, postByFetch } from "../../src/store/post.ts";
 
 /** The first version of undici's dispatcher interface, which its later releases also keep under this name. */
 const DISPATCHER = Symbol.for("undici.globalDispatcher.1");
 
 interface Dispatcher {
+  isMockActive?: boolean;
   dispatch(request: object, handler: object): unknown;
 }
 
@@ -23,14 +24,31 @@ function findDispatcher(): Dispatcher | undefined {
   return isNodesFetch ? (globalThis as { [DISPATCHER]?: Dispatcher })[DISPATCHER] : undefined;
 }
 
+/** Endpoints that redirect, or that compress when told not to. Only `fetch` deals with those. */
+const needsFetch = new WeakSet<Endpoint>();
+const decoder = new TextDecoder();
+
+/** A dispatcher that retries would send a string again, and a check that is sent twice is charged twice. */
+async function* sendOnce(body: Buffer): AsyncGenerator<Buffer> {
+  yield body;
+}
+
+function toRequest(endpoint: Endpoint, text: string, { isMockActive }: Dispatcher): object {
+  const { origin, pathname, search } = new URL(endpoint.url);
+  const bytes = Buffer.from(text);
+  // A request that names no encoding accepts any.
+  const headers = { ...endpoint.headers, "accept-encoding": "identity", "content-length": `${bytes.length}` };
+  // undici's mocks match on a string, and `fetch` gives them one too.
+  const body = isMockActive ? text : sendOnce(bytes);
+  return { origin, path: pathname + search, method: "POST", headers, body };
+}
+
 export const post: Post = (endpoint, body) => {
   const dispatcher = findDispatcher();
-  if (!dispatcher) return postByFetch(endpoint, body);
+  if (!dispatcher || needsFetch.has(endpoint) || !URL.canParse(endpoint.url))
+    return postByFetch(endpoint, body);
 
   return new Promise((resolve, reject) => {
-    const { origin, pathname, search } = new URL(endpoint.url);
-    // It is `fetch` that inflates a response, and a request that names no encoding accepts any.
-    const headers = { ...endpoint.headers, "accept-encoding": "identity" };
     const chunks: Buffer[] = [];
     let status = 0;
     let hangUp: (() => void) | undefined;
@@ -41,32 +59,31 @@ export const post: Post = (endpoint, body) => {
       hangUp?.();
     }, endpoint.timeoutMs);
 
-    dispatcher.dispatch(
-      { origin, path: pathname + search, method: "POST", headers, body },
-      {
-        onConnect(abort: () => void) {
-          if (isLate) abort();
-          hangUp = abort;
-        },
-        onHeaders(code: number) {
-          status = code;
-          return true;
-        },
-        onData(chunk: Buffer) {
-          chunks.push(chunk);
-          return true;
-        },
-        onComplete() {
-          clearTimeout(timer);
-          // These two ask for the same call at another address, so it has not been applied.
-          if (status === 307 || status === 308) resolve(postByFetch(endpoint, body));
-          else resolve([status, Buffer.concat(chunks).toString()]);
-        },
-        onError(cause: unknown) {
-          clearTimeout(timer);
-          reject(new TypeError("The call failed", { cause }));
-        },
+    dispatcher.dispatch(toRequest(endpoint, body, dispatcher), {
+      onConnect(abort: () => void) {
+        if (isLate) abort();
+        hangUp = abort;
       },
-    );
+      onHeaders(code: number, namesAndValues: Buffer[]) {
+        status = code;
+        if (namesAndValues.some((field) => /^content-encoding$/i.test(`${field}`))) needsFetch.add(endpoint);
+        return true;
+      },
+      onData(chunk: Buffer) {
+        chunks.push(chunk);
+        return true;
+      },
+      onComplete() {
+        clearTimeout(timer);
+        // These two ask for the same call at another address, so it has not been applied.
+        const isMoved = status === 307 || status === 308;
+        if (isMoved) needsFetch.add(endpoint);
+        resolve(isMoved ? postByFetch(endpoint, body) : [status, decoder.decode(Buffer.concat(chunks))]);
+      },
+      onError(cause: unknown) {
+        clearTimeout(timer);
+        reject(new TypeError("The call failed", { cause }));
+      },
+    });
   });
 };

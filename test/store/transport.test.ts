@@ -5,6 +5,7 @@ import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { serve } from "edgeward/node";
 import { redisStore } from "edgeward/redis";
+import { Agent, getGlobalDispatcher, MockAgent, RetryAgent, setGlobalDispatcher } from "undici";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { post as postByDispatcher } from "../../adapters/node/post.ts";
 import { postByFetch } from "../../src/store/post.ts";
@@ -14,8 +15,12 @@ import { guarded } from "../support/app.ts";
 import { useRedis } from "../support/stores.ts";
 import { until } from "../support/time.ts";
 
-// Node makes its dispatcher when any part of fetch is first used, as it is by the time that a server has a request.
-new Headers();
+function useDispatcher(dispatcher) {
+  const usual = getGlobalDispatcher();
+  setGlobalDispatcher(dispatcher);
+  onTestFinished(() => setGlobalDispatcher(usual));
+  return dispatcher;
+}
 
 async function listen(answer) {
   const requests = [];
@@ -48,6 +53,13 @@ describe.each([
     ]);
   });
 
+  it("keeps its connection for the next call", async () => {
+    const { url, requests } = await listen((outgoing) => outgoing.end('[{"result":1}]'));
+    for (let count = 0; count < 10; count++) await call(url);
+    // A connection is free again only a turn after its reply, so two take turns.
+    expect(new Set(requests.map(({ socket }) => socket)).size).toBeLessThanOrEqual(2);
+  });
+
   it("reads a long reply whose chunks split characters", async () => {
     const result = "é😀".repeat(100_000);
     const bytes = Buffer.from(JSON.stringify([{ result }]));
@@ -67,19 +79,56 @@ describe.each([
     expect(await call(url)).toEqual([{ result: 1 }]);
   });
 
+  it("reads the replies of one that compresses anyway, from the second at the latest", async () => {
+    const { url, requests } = await listen((outgoing) =>
+      outgoing.setHeader("Content-Encoding", "gzip").end(gzipSync('[{"result":1}]')),
+    );
+    const transport = createTransport({ url, token: "secret" }, 60_000);
+    await transport([["PING"]], post).catch(() => {});
+    expect([await transport([["PING"]], post), requests.length]).toEqual([[{ result: 1 }], 2]);
+  });
+
+  it("reads past a byte order mark", async () => {
+    const { url } = await listen((outgoing) => outgoing.end('\uFEFF[{"result":"\uFEFF"}]'));
+    expect(await call(url)).toEqual([{ result: "\uFEFF" }]);
+  });
+
+  it("names the fault in a URL that cannot be parsed", async () => {
+    expect((await call("http://127.0.0.1:99999")).message).toContain("ERR_INVALID_URL");
+  });
+
+  it("is not sent again by a global dispatcher that retries", async () => {
+    useDispatcher(new RetryAgent(new Agent(), { methods: ["POST"], minTimeout: 1 }));
+    const { url, requests } = await listen((outgoing) => outgoing.destroy());
+    expect([(await call(url)).reason, requests.length]).toEqual(["unreachable", 1]);
+  });
+
+  it("can be answered by undici's mocks", async () => {
+    const { url } = await listen((outgoing) => outgoing.end('[{"result":"real"}]'));
+    const expected = { path: "/pipeline", method: "POST", body: '[["PING"]]' };
+    useDispatcher(new MockAgent())
+      .get(url)
+      .intercept(expected)
+      .reply(200, [{ result: "mock" }]);
+    expect(await call(url)).toEqual([{ result: "mock" }]);
+  });
+
   it.each([307, 308])("follows a %i", async (status) => {
     const { url, requests } = await listen((outgoing, incoming) => {
       if (incoming.url === "/moved") outgoing.end('[{"result":1}]');
       else outgoing.writeHead(status, { location: "/moved" }).end();
     });
-    expect(await call(url)).toEqual([{ result: 1 }]);
-    expect(requests.filter((request) => request.url === "/moved")).toMatchObject([{ body: '[["PING"]]' }]);
+    const transport = createTransport({ url, token: "secret" }, 60_000);
+    expect(await transport([["PING"]], post)).toEqual([{ result: 1 }]);
+    expect(requests.splice(0).filter(({ url }) => url === "/moved")).toMatchObject([{ body: '[["PING"]]' }]);
+    await transport([["PING"]], post);
+    expect(requests.map(({ url }) => url)).toEqual(["/pipeline", "/moved"]);
   });
 
   it.each([
     [401, '{"error":"WRONGPASS invalid token secret"}', "unauthorized", "WRONGPASS invalid token ..."],
-    [401, "Unauthorized", "unauthorized", "HTTP 401"],
-    [429, "Slow down", "quota", "HTTP 429"],
+    [401, "Unauthorized", "malformed", "HTTP 401"],
+    [429, "Slow down", "malformed", "HTTP 429"],
     [400, '{"error":"ERR max requests limit exceeded"}', "quota", "limit exceeded"],
     [200, '{"error":"ERR database suspended"}', "quota", "suspended"],
     [502, "<html>secret</html>", "malformed", "HTTP 502"],
@@ -141,6 +190,17 @@ describe("under the Node adapter", () => {
     await get(redisStore({ url, token: "secret", timeout: "1m" }));
     // Only `fetch` adds this header.
     expect(requests.map(({ headers }) => headers["sec-fetch-mode"])).toEqual([undefined]);
+  });
+
+  it("a claim outlasts a gateway's brief 429", async () => {
+    const server = await serve(guarded({ store: redis.store(), idempotency: true }).app, {
+      port: 0,
+      stopOnSignal: false,
+    });
+    onTestFinished(server.close);
+    redis.server.inject({ kind: "fail", status: 429, body: "Slow down", times: 1 });
+    const headers = { "x-user": "alice", "idempotency-key": "k1" };
+    expect((await send(server.url, { headers })).status).toBe(201);
   });
 
   it("a mock or a tracer that has replaced fetch sees them", async () => {

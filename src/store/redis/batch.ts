@@ -19,7 +19,11 @@ const MAX_HOLD_MS = 4;
  */
 const VANGUARD = 12;
 
-export function batched(send: (calls: ScriptCall[]) => Promise<void>): (call: ScriptCall) => void {
+/** `usesPost` says whether `send` takes a scope's `post`, which a user's own client does not. */
+export function batched(
+  send: (calls: ScriptCall[]) => Promise<void>,
+  usesPost: boolean,
+): (call: ScriptCall) => void {
   let queue: ScriptCall[] = [];
   let characters = 0;
   let inFlight = 0;
@@ -57,7 +61,8 @@ export function batched(send: (calls: ScriptCall[]) => Promise<void>): (call: Sc
     for (const operand of call.operands) size += typeof operand === "string" ? operand.length : 16;
     if (characters + size > MAX_CHARACTERS) flush();
     characters += size;
-    if (queue.push(call) >= (inFlight === 0 && call.scope.post ? VANGUARD : MAX_COMMANDS)) flush();
+    const isCheapAndIdle = usesPost && call.scope.post && inFlight === 0;
+    if (queue.push(call) >= (isCheapAndIdle ? VANGUARD : MAX_COMMANDS)) flush();
     else schedule();
   };
 }

@@ -48,7 +48,7 @@ export function connect(options: RedisOptions = {}): Connection {
   const batch = flag("batch", options.batch ?? !onWorkers());
   if (batch && onWorkers()) invalid("batch", "false on Workers, where requests cannot share I/O", batch);
   const send = createScriptRunner(createTransport(options, timeoutMs));
-  const submit = batch ? batched(send) : (call: ScriptCall): unknown => send([call]);
+  const submit = batch ? batched(send, !options.client) : (call: ScriptCall): unknown => send([call]);
 
   const run: RunScript = (script, keys, args, scope, decode) =>
     new Promise((resolve, reject) => {

@@ -1,16 +1,9 @@
 import { StoreError } from "../call-scope.ts";
 
-export function malformedReply(): StoreError {
-  return new StoreError("malformed", "the reply is not one that Redis would give. Is the URL right?");
-}
-
-/** For a response that is not Redis's own, such as a proxy's. */
-export function describeStatus(status: number): StoreError {
-  const reason = status === 401 ? "unauthorized" : status === 429 ? "quota" : "malformed";
-  return new StoreError(
-    reason,
-    `the reply is HTTP ${status}, and not one that Redis would give. Is the URL right?`,
-  );
+/** `status` is that of a response which is not Redis's own, such as a proxy's. */
+export function malformedReply(status?: number): StoreError {
+  const reply = status ? `the reply (HTTP ${status})` : "the reply";
+  return new StoreError("malformed", `${reply} is not one that Redis would give. Is the URL right?`);
 }
 
 /**

@@ -4,7 +4,7 @@
  */
 import { EdgewardError } from "../../support/errors.ts";
 import { type Endpoint, postByFetch } from "../post.ts";
-import { describeStatus } from "./failures.ts";
+import { malformedReply } from "./failures.ts";
 import type { Credentials, Send } from "./transport.ts";
 
 function requireCredential(name: string, value: unknown, pattern: RegExp, rule: string): string {
@@ -42,7 +42,7 @@ export function sendByRest(credentials: Credentials, timeoutMs: number): Send {
   return async (commands, post = postByFetch) => {
     const [status, text] = await post(endpoint, JSON.stringify(commands));
     const body = parse(text);
-    if (status > 299 && !body?.error) throw describeStatus(status);
+    if (status > 299 && !body?.error) throw malformedReply(status);
     return body;
   };
 }
