@@ -3,8 +3,8 @@ import type { Bytes } from "../support/bytes.ts";
 import type { Platform } from "./platform.ts";
 
 /**
- * Cheaper ways to a body, which an adapter may offer. On Node, a web stream or a native `Request` costs several
- * times what all the rest of a request does. Each gives `undefined` where it does not apply.
+ * Cheaper ways to a body and to Redis, which an adapter may offer. On Node, a web stream or a native `Request`
+ * costs several times what all the rest of a request does. A body's gives `undefined` where it does not apply.
  */
 export interface Shortcuts {
   /** Reads the body, and leaves the request unread. Resolves with nothing if it is over `maxBytes`. */
