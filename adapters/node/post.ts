@@ -24,17 +24,23 @@ function findDispatcher(): Dispatcher | undefined {
   return isNodesFetch ? (globalThis as { [DISPATCHER]?: Dispatcher })[DISPATCHER] : undefined;
 }
 
-/** Endpoints that redirect, or that compress when told not to. Only `fetch` deals with those. */
-const needsFetch = new WeakSet<Endpoint>();
+/** Each endpoint's URL, or null if it is left to `fetch`: it is invalid, redirects, or compresses when told not to. */
+const targets = new WeakMap<Endpoint, URL | null>();
 const decoder = new TextDecoder();
+
+function targetOf(endpoint: Endpoint): URL | null | undefined {
+  if (!targets.has(endpoint))
+    targets.set(endpoint, URL.canParse(endpoint.url) ? new URL(endpoint.url) : null);
+  return targets.get(endpoint);
+}
 
 /** A dispatcher that retries would send a string again, and a check that is sent twice is charged twice. */
 async function* sendOnce(body: Buffer): AsyncGenerator<Buffer> {
   yield body;
 }
 
-function toRequest(endpoint: Endpoint, text: string, { isMockActive }: Dispatcher): object {
-  const { origin, pathname, search } = new URL(endpoint.url);
+function toRequest(endpoint: Endpoint, target: URL, text: string, { isMockActive }: Dispatcher): object {
+  const { origin, pathname, search } = target;
   const bytes = Buffer.from(text);
   // A request that names no encoding accepts any.
   const headers = { ...endpoint.headers, "accept-encoding": "identity", "content-length": `${bytes.length}` };
@@ -45,8 +51,8 @@ function toRequest(endpoint: Endpoint, text: string, { isMockActive }: Dispatche
 
 export const post: Post = (endpoint, body) => {
   const dispatcher = findDispatcher();
-  if (!dispatcher || needsFetch.has(endpoint) || !URL.canParse(endpoint.url))
-    return postByFetch(endpoint, body);
+  const target = targetOf(endpoint);
+  if (!dispatcher || !target) return postByFetch(endpoint, body);
 
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
@@ -59,14 +65,15 @@ export const post: Post = (endpoint, body) => {
       hangUp?.();
     }, endpoint.timeoutMs);
 
-    dispatcher.dispatch(toRequest(endpoint, body, dispatcher), {
+    dispatcher.dispatch(toRequest(endpoint, target, body, dispatcher), {
       onConnect(abort: () => void) {
         if (isLate) abort();
         hangUp = abort;
       },
       onHeaders(code: number, namesAndValues: Buffer[]) {
         status = code;
-        if (namesAndValues.some((field) => /^content-encoding$/i.test(`${field}`))) needsFetch.add(endpoint);
+        if (namesAndValues.some((field) => /^content-encoding$/i.test(`${field}`)))
+          targets.set(endpoint, null);
         return true;
       },
       onData(chunk: Buffer) {
@@ -77,7 +84,7 @@ export const post: Post = (endpoint, body) => {
         clearTimeout(timer);
         // These two ask for the same call at another address, so it has not been applied.
         const isMoved = status === 307 || status === 308;
-        if (isMoved) needsFetch.add(endpoint);
+        if (isMoved) targets.set(endpoint, null);
         resolve(isMoved ? postByFetch(endpoint, body) : [status, decoder.decode(Buffer.concat(chunks))]);
       },
       onError(cause: unknown) {
