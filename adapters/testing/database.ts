@@ -1,13 +1,16 @@
 /** An engine as Upstash presents it: pipelines and transactions, less what REST cannot carry. */
-import type { Command, Engine, Reply } from "./engines/engine.ts";
+import { randomUUID } from "node:crypto";
+import type { Argument, Command, Engine, Reply } from "./engines/engine.ts";
 import type { Settings } from "./options.ts";
+import { refusingPrelude, type WriteRefusal } from "./refused-writes.ts";
 import { createScripts, isScriptLoad, sha1, TIME_REFUSED } from "./scripts.ts";
 import { unsupported } from "./unsupported.ts";
 
 export interface Database {
-  pipeline(commands: readonly Command[]): Promise<Reply[]>;
+  readonly counts: { refusedWrites: number };
+  pipeline(commands: readonly Command[], writeRefusal?: WriteRefusal): Promise<Reply[]>;
   /** Gives one error when the transaction is discarded as a whole. */
-  transaction(commands: readonly Command[]): Promise<Reply[] | Error>;
+  transaction(commands: readonly Command[], writeRefusal?: WriteRefusal): Promise<Reply[] | Error>;
 }
 
 function isError(value: unknown): value is Error {
@@ -22,6 +25,7 @@ function restore(command: Command, reply: Reply): Reply {
 
 export function createDatabase(engine: Engine, settings: Settings): Database {
   const scripts = createScripts(settings);
+  const counts = { refusedWrites: 0 };
 
   function prepare(command: Command): Command | Error {
     const name = command[0].toUpperCase();
@@ -29,20 +33,38 @@ export function createDatabase(engine: Engine, settings: Settings): Database {
     return unsupported(name, command) ?? scripts.translate(name, command);
   }
 
+  async function run(commands: Command[], writeRefusal: WriteRefusal | undefined): Promise<Reply[]> {
+    if (!writeRefusal) return engine.run(commands);
+    const tally = `edgeward-refused-writes:${randomUUID()}`;
+    const prelude = refusingPrelude(writeRefusal, tally);
+    // EVAL caches a script, and the engine must have it as it was sent for when the fault has gone.
+    const loads = commands
+      .filter(([name, source]) => name.toUpperCase() === "EVAL" && source !== undefined)
+      .map(([, source]): Command => ["SCRIPT", "LOAD", source as Argument]);
+    const refusing = commands.map((command) => scripts.withPrelude(command, prelude));
+    const replies = await engine.run([...loads, ...refusing, ["GET", tally], ["DEL", tally]]);
+    counts.refusedWrites += Number(replies.at(-2));
+    return replies.slice(loads.length, -2);
+  }
+
   return {
-    async pipeline(commands) {
+    counts,
+    async pipeline(commands, writeRefusal) {
       const prepared = commands.map(prepare);
-      const replies = await engine.run(prepared.filter((step): step is Command => !isError(step)));
+      const replies = await run(
+        prepared.filter((step): step is Command => !isError(step)),
+        writeRefusal,
+      );
       let next = 0;
       return prepared.map((step, at) =>
         isError(step) ? step : restore(commands[at] as Command, replies[next++] as Reply),
       );
     },
-    async transaction(commands) {
+    async transaction(commands, writeRefusal) {
       const prepared = commands.map(prepare);
       const refusal = prepared.find(isError);
       if (refusal) return refusal;
-      const replies = await engine.run([["MULTI"], ...(prepared as Command[]), ["EXEC"]]);
+      const replies = await run([["MULTI"], ...(prepared as Command[]), ["EXEC"]], writeRefusal);
       // The first error names the command that could not be queued; EXEC's own says only "EXECABORT".
       return (
         replies.find(isError) ??

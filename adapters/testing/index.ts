@@ -1,8 +1,8 @@
 /** `edgeward/testing`: a local stand-in for Upstash, which has no emulator. It runs on Node. */
 export type { EngineChoice } from "./engines/choose.ts";
 export type { EngineName } from "./engines/engine.ts";
-export type { Fault } from "./faults.ts";
+export type { Fault, LoadFault } from "./faults.ts";
 export { type LocalRedis, startLocalRedis } from "./local-redis.ts";
 export type { LocalRedisOptions } from "./options.ts";
 export type { RedisResult } from "./rest/answer.ts";
-export type { Counts } from "./rest/server.ts";
+export type { Counts, Traffic } from "./rest/server.ts";

@@ -2,10 +2,10 @@ import { EdgewardError } from "../../src/support/errors.ts";
 import { createDatabase } from "./database.ts";
 import { startEngine } from "./engines/choose.ts";
 import type { Command, EngineName } from "./engines/engine.ts";
-import { createFaults, type Fault } from "./faults.ts";
+import { createFaults, type Fault, type LoadFault } from "./faults.ts";
 import { type LocalRedisOptions, toSettings } from "./options.ts";
 import { type RedisResult, toResult } from "./rest/answer.ts";
-import { type Counts, startRestServer } from "./rest/server.ts";
+import { type Counts, startRestServer, type Traffic } from "./rest/server.ts";
 import { unsupported } from "./unsupported.ts";
 
 export interface LocalRedis {
@@ -18,6 +18,10 @@ export interface LocalRedis {
   readonly redisUrl: string | undefined;
   /** A snapshot of what has arrived since the start or `resetCounts()`. */
   readonly counts: Counts;
+  /** A snapshot of the bytes received and sent since the start or `resetCounts()`. */
+  readonly traffic: Traffic;
+  /** How many writes `refuse-write` faults have refused since the start or `resetCounts()`. */
+  readonly refusedWrites: number;
   resetCounts(): void;
   /**
    * Sends one command straight to the engine: it is not counted and meets no fault, and `keyLocking` and
@@ -25,8 +29,8 @@ export interface LocalRedis {
    */
   command<Result = RedisResult>(name: string, ...args: (string | number)[]): Promise<Result>;
   /** Adds a fault, and returns the function that removes it. A request meets the oldest one that matches. */
-  inject(fault: Fault): () => void;
-  /** Removes every fault and destroys hung requests. A request that is being delayed runs its course. */
+  inject(fault: Fault | LoadFault): () => void;
+  /** Removes every fault and destroys hung requests. A delay or a slow transfer that has begun runs its course. */
   heal(): void;
   /** Ends every request, and stops the engine unless it is external. Safe to call again. */
   close(): Promise<void>;
@@ -46,12 +50,11 @@ export async function startLocalRedis(options: LocalRedisOptions = {}): Promise<
   const settings = toSettings(options);
   const faults = createFaults();
   const engine = await startEngine(settings.engine, settings.redisUrl);
-  const server = await startRestServer(createDatabase(engine, settings), faults, settings).catch(
-    async (error) => {
-      await engine.close();
-      throw error;
-    },
-  );
+  const database = createDatabase(engine, settings);
+  const server = await startRestServer(database, faults, settings).catch(async (error) => {
+    await engine.close();
+    throw error;
+  });
   let closing: Promise<void> | undefined;
 
   return {
@@ -62,7 +65,15 @@ export async function startLocalRedis(options: LocalRedisOptions = {}): Promise<
     get counts() {
       return { ...server.counts };
     },
+    get traffic() {
+      return { ...server.traffic };
+    },
+    get refusedWrites() {
+      return database.counts.refusedWrites;
+    },
     resetCounts() {
+      database.counts.refusedWrites = 0;
+      Object.assign(server.traffic, { bytesReceived: 0, bytesSent: 0 });
       Object.assign(server.counts, { roundTrips: 0, commands: 0 });
     },
     async command<Result>(name: string, ...args: (string | number)[]) {

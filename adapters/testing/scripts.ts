@@ -34,6 +34,11 @@ const WITHOUT_TIME = `
 export interface Scripts {
   /** The command as the engine should get it. `name` is its name in upper case. */
   translate(name: string, command: Command): Command;
+  /**
+   * Makes a translated EVAL or EVALSHA run `prelude` before its script. A hash whose source never came through
+   * this server is answered with NOSCRIPT, so that its caller sends the source.
+   */
+  withPrelude(command: Command, prelude: string): Command;
 }
 
 export function sha1(source: Argument): string {
@@ -44,20 +49,32 @@ export function isScriptLoad(name: string, command: Command): boolean {
   return name === "SCRIPT" && String(command[1]).toUpperCase() === "LOAD";
 }
 
+function prepend(prelude: string, source: string): string {
+  return source.replace(/^(?:#!.*\r?\n?)?/, (shebang) => shebang + prelude);
+}
+
+/** Makes the entry the newest, and forgets the oldest one if there are too many. */
+function remember(table: Map<string, string>, key: string, value: string): void {
+  table.delete(key);
+  table.set(key, value);
+  if (table.size > MAX_SCRIPTS) table.delete(table.keys().next().value as string);
+}
+
 export function createScripts({ keyLocking, time }: Pick<Settings, "keyLocking" | "time">): Scripts {
   /** From the hash that the client knows to the one that the engine knows, oldest first. */
   const hashes = new Map<string, string>();
+  /** From the hash that the engine knows to the source that it was given, oldest first. */
+  const sources = new Map<string, string>();
 
   function toSource(sent: Argument): Argument {
     const original = String(sent);
     // The line break stays, so that errors keep their line numbers.
     let source = keyLocking ? original.replace(KEY_LOCKING_LINE, "") : original;
-    if (!time) source = source.replace(/^(?:#!.*\r?\n?)?/, (shebang) => shebang + WITHOUT_TIME);
+    if (!time) source = prepend(WITHOUT_TIME, source);
+    const hash = sha1(source);
+    remember(sources, hash, source);
     if (source === original) return sent;
-    const hash = sha1(sent);
-    hashes.delete(hash);
-    hashes.set(hash, sha1(source));
-    if (hashes.size > MAX_SCRIPTS) hashes.delete(hashes.keys().next().value as string);
+    remember(hashes, sha1(sent), hash);
     return source;
   }
 
@@ -83,6 +100,14 @@ export function createScripts({ keyLocking, time }: Pick<Settings, "keyLocking" 
       if (action === "EXISTS") return [name, action, ...command.slice(2).map(toHash)];
       // SCRIPT FLUSH needs nothing: a hash left in the map leads to the engine's own NOSCRIPT.
       return command;
+    },
+    withPrelude(command, prelude) {
+      const [name, script, ...operands] = command;
+      if (script === undefined || !/^EVAL(SHA)?$/i.test(name)) return command;
+      const source =
+        name.toUpperCase() === "EVAL" ? String(script) : sources.get(String(script).toLowerCase());
+      if (source === undefined) return [name, NO_SUCH_SCRIPT, ...operands];
+      return ["EVAL", prepend(prelude, source), ...operands];
     },
   };
 }

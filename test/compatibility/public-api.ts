@@ -181,9 +181,11 @@ export type {
   EngineChoice,
   EngineName,
   Fault,
+  LoadFault,
   LocalRedis,
   LocalRedisOptions,
   RedisResult,
+  Traffic,
 } from "edgeward/testing";
 export type { UpstashLimitOptions, UpstashRatelimit } from "edgeward/upstash-ratelimit";
 
@@ -263,6 +265,7 @@ export type Members = [
     testing.LocalRedis,
     "url" | "token" | "engine" | "counts" | "resetCounts" | "command" | "inject" | "heal" | "close"
   >,
+  Has<testing.LocalRedis, "traffic" | "refusedWrites">,
   Has<
     client.FetchOptions,
     | "timeout"

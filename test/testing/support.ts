@@ -6,10 +6,10 @@ import { afterAll, beforeAll, beforeEach, expect, onTestFinished } from "vitest"
 export const KEY_LOCKING = "#!lua flags=allow-key-locking\n";
 
 /** One server for a file, as good as new before each test. */
-export function sharedRedis(): () => LocalRedis {
+export function sharedRedis(options?: LocalRedisOptions): () => LocalRedis {
   let redis: LocalRedis;
   beforeAll(async () => {
-    redis = await startLocalRedis();
+    redis = await startLocalRedis(options);
   });
   beforeEach(async () => {
     redis.heal();

@@ -8,6 +8,8 @@ import type { Database } from "../database.ts";
 import type { Reply } from "../engines/engine.ts";
 import type { Faults } from "../faults.ts";
 import type { Settings } from "../options.ts";
+import type { WriteRefusal } from "../refused-writes.ts";
+import type { SlowLink } from "../slow-link.ts";
 import { type Answer, type Encoding, errorAnswer, listAnswer, singleAnswer } from "./answer.ts";
 import { type Body, type Call, parseCall, readBody, splitTarget } from "./request.ts";
 
@@ -19,9 +21,18 @@ export interface Counts {
   commands: number;
 }
 
+/** The bytes of HTTP bodies. Headers are left out. */
+export interface Traffic {
+  /** In the requests that `counts` counts. One that is then cut off on a slow link counts in full. */
+  bytesReceived: number;
+  /** In replies. One that is cut off on a slow link counts as far as it got. */
+  bytesSent: number;
+}
+
 export interface RestServer {
   readonly url: string;
   readonly counts: Counts;
+  readonly traffic: Traffic;
   destroyHung(): void;
   close(): Promise<void>;
 }
@@ -52,11 +63,12 @@ async function run(
   database: Database,
   call: Exclude<Call, { kind: "malformed" }>,
   encoding: Encoding,
+  writeRefusal: WriteRefusal | undefined,
 ): Promise<Answer> {
   try {
     const replies = await (call.kind === "transaction"
-      ? database.transaction(call.commands)
-      : database.pipeline(call.commands));
+      ? database.transaction(call.commands, writeRefusal)
+      : database.pipeline(call.commands, writeRefusal));
     if (replies instanceof Error) return errorAnswer(400, replies.message);
     return call.kind === "command"
       ? singleAnswer(replies[0] as Reply, encoding)
@@ -67,12 +79,16 @@ async function run(
   }
 }
 
-function send(response: ServerResponse, { status, body }: Answer): void {
-  response.writeHead(status, {
-    "content-type": "application/json",
-    "content-length": Buffer.byteLength(body),
-  });
-  response.end(body);
+function writeHead(response: ServerResponse, status: number, bytes: number): void {
+  response.writeHead(status, { "content-type": "application/json", "content-length": bytes });
+}
+
+/** Aborts when the caller hangs up. */
+function hangUpSignal(response: ServerResponse): AbortSignal {
+  const controller = new AbortController();
+  if (response.destroyed) controller.abort();
+  else response.once("close", () => controller.abort());
+  return controller.signal;
 }
 
 export async function startRestServer(
@@ -82,6 +98,7 @@ export async function startRestServer(
 ): Promise<RestServer> {
   const token = Buffer.from(settings.token);
   const counts: Counts = { roundTrips: 0, commands: 0 };
+  const traffic: Traffic = { bytesReceived: 0, bytesSent: 0 };
   const hung = new Set<ServerResponse>();
   const delays = new Set<NodeJS.Timeout>();
 
@@ -96,11 +113,35 @@ export async function startRestServer(
     });
   }
 
+  function send(response: ServerResponse, { status, body }: Answer): void {
+    const bytes = Buffer.byteLength(body);
+    traffic.bytesSent += bytes;
+    writeHead(response, status, bytes);
+    response.end(body);
+  }
+
+  async function sendSlowly(
+    response: ServerResponse,
+    { status, body }: Answer,
+    link: SlowLink,
+  ): Promise<void> {
+    const content = Buffer.from(body);
+    let sent = 0;
+    writeHead(response, status, content.length);
+    await link.carry(content.length, hangUpSignal(response), (crossed) => {
+      traffic.bytesSent += crossed - sent;
+      response.write(content.subarray(sent, crossed));
+      sent = crossed;
+    });
+    response.end();
+  }
+
   async function handle(request: IncomingMessage, body: Body, response: ServerResponse): Promise<void> {
     const { path, query } = splitTarget(request.url ?? "/");
     const call = parseCall(path, query, body);
     // Counted in the same tick as the fault is chosen, so a test that sees the count knows that both happened.
     counts.roundTrips++;
+    traffic.bytesReceived += body.bytes;
     if (call.kind !== "malformed") counts.commands += call.commands.length;
 
     const refusal = refusalOf(request, query, token);
@@ -111,13 +152,18 @@ export async function startRestServer(
     if (fault?.kind === "fail") return send(response, fault);
     if (fault?.kind === "hang") return void hung.add(response.once("close", () => hung.delete(response)));
     if (fault?.kind === "delay") await delay(fault.ms);
+    if (fault?.kind === "bandwidth" && !(await fault.uplink.carry(body.bytes, hangUpSignal(response))))
+      return;
 
     const answer = await run(
       database,
       call,
       request.headers["upstash-encoding"] === "base64" ? "base64" : "utf8",
+      fault?.kind === "refuse-write" ? fault : undefined,
     );
+    if (fault?.kind === "late" && server.listening) await delay(fault.ms);
     if (fault?.kind === "drop") response.destroy();
+    else if (fault?.kind === "bandwidth") await sendSlowly(response, answer, fault.downlink);
     else send(response, answer);
   }
 
@@ -135,6 +181,7 @@ export async function startRestServer(
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     counts,
+    traffic,
     destroyHung() {
       for (const response of hung) response.destroy();
     },
