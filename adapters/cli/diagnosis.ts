@@ -8,7 +8,8 @@ import type { Store } from "../../src/store/store.ts";
 import { ignore } from "../../src/support/errors.ts";
 
 export interface Finding {
-  level: "ok" | "warn" | "FAIL";
+  /** `"skip"`: the database would not say. */
+  level: "ok" | "skip" | "warn" | "FAIL";
   check: string;
   found: string;
   fix?: string | undefined;
@@ -98,6 +99,44 @@ async function checkKeyLocking(send: Send): Promise<Result> {
   }
 }
 
+/** Hosted databases often refuse CONFIG, and some refuse INFO too, or leave the policy out of it. */
+async function readEvictionPolicy(send: Send): Promise<string | undefined> {
+  const config = await send("CONFIG", "GET", "maxmemory-policy").catch(ignore);
+  if (Array.isArray(config) && typeof config[1] === "string" && config[1] !== "") return config[1];
+  const info = await send("INFO").catch(ignore);
+  return /^maxmemory_policy:(\S+)/m.exec(String(info))?.[1];
+}
+
+async function checkEviction(send: Send): Promise<Result> {
+  const policy = await readEvictionPolicy(send);
+  if (policy === "noeviction") return { level: "ok", found: "off, so a full database refuses new keys" };
+  if (policy === undefined) {
+    return {
+      level: "skip",
+      found: "Eviction is not checked, since neither CONFIG GET nor INFO gives the policy",
+      fix: "Make sure that it is off: an evicted record lets a retry run again.",
+    };
+  }
+  return {
+    level: "warn",
+    found: `the policy is ${policy}, so a full database drops records and counters`,
+    fix: "Turn eviction off (maxmemory-policy noeviction): an evicted record lets a retry run again.",
+  };
+}
+
+/** Standard Lua gives 2, 1. gopher-lua assigns `a` before it reads it for `b`, and gives 2, 2. */
+const SWAP = "local a, b = 1, 2; a, b = b, a; return { a, b }";
+
+async function checkLua(send: Send): Promise<Result> {
+  const swapped = String(await send("EVAL", SWAP, 0));
+  if (swapped === "2,1") return { level: "ok", found: "multiple assignments work as in standard Lua" };
+  return {
+    level: "warn",
+    found: `"a, b = b, a" turns 1,2 into ${swapped}: the multiple-assignment fault of gopher-lua`,
+    fix: "edgeward's scripts avoid such statements. Check any scripts of your own.",
+  };
+}
+
 /** Runs the checks in order, and stops at the first that fails, since the rest would only repeat it. */
 export async function* diagnose(options: RedisOptions): AsyncGenerator<Finding> {
   const store = redisStore({ ...options, timeout: PATIENCE_MS });
@@ -113,6 +152,8 @@ export async function* diagnose(options: RedisOptions): AsyncGenerator<Finding> 
     scripts: () => checkScripts(store),
     TIME: () => checkTime(send),
     "key locking": () => checkKeyLocking(send),
+    Lua: () => checkLua(send),
+    eviction: () => checkEviction(send),
   };
   for (const [check, perform] of Object.entries(checks)) {
     const result = await perform().catch((error): Result => {

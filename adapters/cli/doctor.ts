@@ -4,7 +4,7 @@ import { diagnose } from "./diagnosis.ts";
 
 const HELP = `Usage: edgeward doctor [options]
 
-Checks a database: credentials, latency, scripts, TIME and key locking.
+Checks a database: credentials, latency, scripts, TIME, key locking, Lua and eviction.
 It writes two keys under the prefix, and deletes them.
 
   --url <url>      The REST URL (default: $UPSTASH_REDIS_REST_URL)
@@ -39,7 +39,5 @@ export async function run(args: string[]): Promise<number> {
     if (fix) console.log(`${"".padEnd(19)}${fix}`);
     hasFailed ||= level === "FAIL";
   }
-  if (!hasFailed)
-    console.log("\nEviction is not checked. Turn it off: an evicted record lets a retry run again.");
   return hasFailed ? 1 : 0;
 }

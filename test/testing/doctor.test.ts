@@ -14,9 +14,9 @@ const failing = (fault) => (redis) => redis.inject({ kind: "fail", ...fault }) &
 
 it("passes a healthy database, and leaves nothing in it", async () => {
   const { code, output, keys } = await doctor();
-  for (const check of ["credentials", "scripts", "TIME", "key locking"])
+  for (const check of ["credentials", "scripts", "TIME", "key locking", "Lua"])
     expect(output).toMatch(new RegExp(`^ok +${check}`, "m"));
-  expect(output).toContain("Eviction is not checked");
+  expect(output).not.toMatch(/^warn +eviction/m);
   expect([code, keys]).toEqual([0, []]);
 });
 
@@ -25,6 +25,38 @@ it("warns of a slow link, a refused TIME and missing key locking", async () => {
   const { code, output } = await doctor({ time: false, keyLocking: false }, slow);
   expect(output).toMatch(/warn +latency.*primary region.*warn +TIME.*clocks in step.*warn +key locking/s);
   expect(code).toBe(0);
+});
+
+/** Gives a fixed reply to the commands that `pattern` finds, as a database of another make would. */
+function answer(redis, pattern, reply) {
+  const when = ([command]) => pattern.test(command.join(" "));
+  redis.inject({ kind: "fail", status: 200, body: JSON.stringify([reply]), when });
+}
+
+const REFUSED = { error: "ERR Command is not available" };
+const info = (policy) => ({ result: `# Memory\r\nmaxmemory:1000\r\nmaxmemory_policy:${policy}\r\n` });
+
+it.each([
+  ["CONFIG GET", { result: ["maxmemory-policy", "volatile-lru"] }, REFUSED, /^warn +eviction.*volatile-lru/m],
+  ["INFO if CONFIG is refused", REFUSED, info("allkeys-lfu"), /^warn +eviction.*allkeys-lfu,/m],
+  ["INFO if CONFIG has nothing", { result: [] }, info("noeviction"), /^ok +eviction/m],
+  ["nowhere if both are refused", { error: "NOPERM config" }, REFUSED, /Eviction is not checked/],
+  ["nowhere if INFO leaves it out", REFUSED, info(""), /Eviction is not checked/],
+])("reads the eviction policy from %s", async (_name, configReply, infoReply, pattern) => {
+  const { code, output } = await doctor({}, (redis) => {
+    answer(redis, /^CONFIG/, configReply);
+    answer(redis, /^INFO/, infoReply);
+    return [];
+  });
+  expect([code, output]).toEqual([0, expect.stringMatching(pattern)]);
+});
+
+it("warns of a Lua that gets multiple assignments wrong", async () => {
+  const { code, output } = await doctor({}, (redis) => {
+    answer(redis, /a, b = b, a/, { result: [2, 2] });
+    return [];
+  });
+  expect([code, output]).toEqual([0, expect.stringMatching(/^warn +Lua.*2,2.*gopher-lua/m)]);
 });
 
 it.each([
