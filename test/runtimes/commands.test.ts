@@ -2,6 +2,7 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { startLocalRedis } from "edgeward/testing";
 import { describe, expect, test } from "vitest";
 import { ROOT, run } from "./support/child.ts";
 import { isRefusing, send, until } from "./support/http.ts";
@@ -50,6 +51,16 @@ describe.concurrent("the example's commands", { timeout: 90_000 }, () => {
     await payThrough(child);
     expect(child.output()).toContain("Redis: the Upstash database");
     expect(await stage.redis.command("DBSIZE")).toBeGreaterThan(0);
+  });
+
+  test("start has made its first store call by the time it is ready", async (context) => {
+    const redis = await startLocalRedis();
+    context.onTestFinished(() => redis.close());
+    const calls = [];
+    redis.inject({ kind: "late", ms: 0, when: (commands) => calls.push(...commands) > 0 });
+    const env = { UPSTASH_REDIS_REST_URL: redis.url, UPSTASH_REDIS_REST_TOKEN: redis.token };
+    await runScript("start", context, env).printed(/Ready on/);
+    expect(calls.flat()).toContain("peek");
   });
 
   test("start refuses half of the credentials, and names the other half", async (context) => {

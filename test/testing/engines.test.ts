@@ -55,6 +55,16 @@ test("without redis-server, auto is embedded and asking for it is an error", asy
   await expect(startLocalRedis({ engine: "redis-server" })).rejects.toThrow(/redis-server is not on PATH/);
 });
 
+test("the embedded engine has loaded its Lua by the time it is ready", async () => {
+  const instantiate = vi.spyOn(WebAssembly, "instantiate");
+  onTestFinished(() => instantiate.mockRestore());
+  const redis = await ownRedis({ engine: "embedded" });
+  expect(instantiate).toHaveBeenCalled();
+  instantiate.mockClear();
+  expect(await redis.command("EVAL", 'return redis.call("DBSIZE")', 0)).toBe(0);
+  expect(instantiate).not.toHaveBeenCalled();
+});
+
 test("close() leaves no file or exit listener, and can be repeated", async () => {
   const directory = emptyDirectoryAs("TMPDIR");
   const listeners = process.listenerCount("exit");

@@ -43,6 +43,11 @@ function withoutEcho(command: Command): Command {
   return command.length === 2 && /^echo$/i.test(command[0]) ? ["PING", ...command.slice(1)] : command;
 }
 
+/** Lua is WebAssembly here, compiled on first use. This touches the parts that most scripts need. */
+const WARM_UP_SCRIPT = `
+  local seconds = string.match(redis.call("TIME")[1], "%d+")
+  return { cjson.encode({ string.format("%.0f", seconds) }), redis.pcall("MGET", "warm-up") }`;
+
 export async function startEmbedded(): Promise<Engine> {
   const { createInMemoryClient } = await import("js-redis-server");
   const client = await createInMemoryClient();
@@ -61,6 +66,10 @@ export async function startEmbedded(): Promise<Engine> {
     }
     return replies;
   }
+
+  // Otherwise the first caller's deadline would have to cover the compilation.
+  await client.command("EVAL", WARM_UP_SCRIPT, "0");
+  await client.command("SCRIPT", "FLUSH");
 
   // Callers take turns, or one's command could land inside another's MULTI.
   let turn: Promise<void> = Promise.resolve();
