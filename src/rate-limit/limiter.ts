@@ -2,8 +2,9 @@ import { clientKey } from "../http/address.ts";
 import { reportFailure } from "../store/call-scope.ts";
 import { checkId, GLOBAL, type Subject } from "../store/keys.ts";
 import { type StandaloneOptions, standaloneScopes } from "../store/standalone.ts";
-import { type Check, type Counters, checkStore, type Decision, type Store } from "../store/store.ts";
+import { type Check, checkStore, type Decision, type Store } from "../store/store.ts";
 import { checkNames, invalid, oneOf, toList } from "../support/options.ts";
+import { createChargeLedger } from "./charges.ts";
 import { toCheck } from "./check.ts";
 import { localCounters } from "./fallback.ts";
 import { checkCost, type Scope, toLimits, type WindowPolicy } from "./policy.ts";
@@ -33,7 +34,10 @@ export interface Limiter {
   check(id: string | number, options?: CheckOptions): Promise<Decision>;
   /** Says whether a check would be allowed, and subtracts nothing. */
   peek(id: string | number, options?: CheckOptions): Promise<Decision>;
-  /** Takes back the latest charges or, given the decision that charged it, what is left of that one. */
+  /**
+   * Takes `cost` back from the latest charges. Given a decision, or a copy of one, it takes back at most what is
+   * left of that decision's charge, and only once. `cost` then defaults to the whole charge.
+   */
   refund(id: string | number, cost?: number, decision?: Decision): Promise<void>;
   reset(id: string | number): Promise<void>;
 }
@@ -74,7 +78,7 @@ export function createLimiter(options: LimiterOptions): Limiter {
   if (limits.length === 0) invalid("policy", "at least one policy", options.policy);
   const fallsBack = oneOf("onStoreError", options.onStoreError, ["throw", "local"]) === "local";
   const newScope = standaloneScopes(options);
-  const charges = new WeakMap<Decision, { counters: Counters; at: number }>();
+  const charges = createChargeLedger();
 
   function checksFor(id: unknown, cost: number | undefined): Check[] {
     const text = checkId("id", id);
@@ -87,16 +91,16 @@ export function createLimiter(options: LimiterOptions): Limiter {
     checkNames("a check's options", checkOptions, ["cost"]);
     const ticket = { token: "", checks: checksFor(id, checkOptions.cost), peek };
     const scope = newScope();
-    let counters: Counters = store;
+    let isLocal = false;
     const { decisions, at } = await store.admit(ticket, scope).catch((error) => {
       if (!fallsBack) throw error;
       reportFailure(scope, "admit", error);
-      counters = localCounters(store);
-      return counters.admit(ticket, scope);
+      isLocal = true;
+      return localCounters(store).admit(ticket);
     });
     // A copy, since the store may keep its own to answer the next refusal.
     const decision = { ...combine(decisions) };
-    if (decision.allowed && !peek) charges.set(decision, { counters, at });
+    if (decision.allowed) charges.record(decision, ticket.checks, peek ? undefined : { at, isLocal });
     return decision;
   }
 
@@ -105,10 +109,16 @@ export function createLimiter(options: LimiterOptions): Limiter {
     peek: (id, checkOptions = {}) => decide(id, checkOptions, true),
     async refund(id, cost, decision) {
       const checks = checksFor(id, cost);
-      const charge = decision ? charges.get(decision) : { counters: store, at: undefined };
+      if (!decision) return store.refund(checks, undefined, newScope());
+      const charge = charges.redeem(decision, checks);
       // A refusal, a peek and a decision that was refunded already have nothing to give back.
-      if (decision) charges.delete(decision);
-      await charge?.counters.refund(checks, charge.at, newScope());
+      if (!charge) return;
+      const refunds = checks.map((check, index) => ({
+        ...check,
+        cost: Math.min(cost ?? Infinity, charge.costs[index] ?? 0),
+      }));
+      const counters = charge.isLocal ? localCounters(store) : store;
+      await counters.refund(refunds, charge.at, newScope());
     },
     async reset(id) {
       const keys = checksFor(id, 0).map((check) => check.key);
