@@ -126,7 +126,11 @@ export function upstashLimit<Context = unknown>(
   const { timeout = 1000, limit, window, ...rest } = options;
   const numbers =
     limit === undefined && window === undefined ? discoverNumbers(ratelimit) : { limit, window };
-  if (!numbers) invalid("limit and window", "given for a limiter that does not reveal them", undefined);
+  if (!numbers) {
+    const readable =
+      "a single-region fixed, sliding or token-bucket limiter of @upstash/ratelimit 2.0.8 or later";
+    invalid("limit and window", `given, since they can be read only from ${readable}`, undefined);
+  }
   const policy = {
     ...numbers,
     ...rest,
