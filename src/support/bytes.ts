@@ -1,3 +1,5 @@
+import { bytesToHex } from "@noble/hashes/utils.js";
+
 export type Bytes = Uint8Array<ArrayBuffer>;
 
 let encoder: TextEncoder | undefined;
@@ -38,7 +40,5 @@ export function fromBinaryString(text: string): Bytes {
 }
 
 export function toHex(buffer: ArrayBuffer): string {
-  let hex = "";
-  for (const byte of new Uint8Array(buffer)) hex += (256 + byte).toString(16).slice(1);
-  return hex;
+  return bytesToHex(new Uint8Array(buffer));
 }

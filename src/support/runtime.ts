@@ -1,8 +1,35 @@
 /** The one place that asks which runtime this is. */
 
+export interface NativeCrypto {
+  hash?(algorithm: "sha256", data: string | Uint8Array): string;
+  createHash?(algorithm: "sha256"): { update(data: Uint8Array): unknown; digest(encoding: "hex"): string };
+}
+
+/** Workers' hash for data that comes in chunks. */
+export interface DigestStream extends WritableStream<Uint8Array> {
+  readonly digest: Promise<ArrayBuffer>;
+}
+
+/** The globals that only some runtimes have. */
+interface Extras {
+  crypto?: { DigestStream?: new (algorithm: "SHA-256") => DigestStream };
+  navigator?: { userAgent?: string };
+  process?: { getBuiltinModule?(name: string): NativeCrypto | undefined };
+  setImmediate?(task: () => void): unknown;
+}
+
+const extras = globalThis as Extras;
+
+/**
+ * Whether this is Cloudflare's runtime. Polyfills define `WebSocketPair` on Node too, so a second sign is
+ * needed. Old compatibility dates have no `navigator`, and there the class of the global object is that sign.
+ */
 export function onWorkers(): boolean {
-  // `navigator` is missing under old compatibility dates; `WebSocketPair` never is.
-  return "WebSocketPair" in globalThis;
+  return (
+    "WebSocketPair" in globalThis &&
+    (extras.navigator?.userAgent === "Cloudflare-Workers" ||
+      globalThis.constructor?.name === "ServiceWorkerGlobalScope")
+  );
 }
 
 /** Deno aborts a request's signal after every response, and not only when the client has gone. */
@@ -10,21 +37,27 @@ export function abortsAfterResponse(): boolean {
   return "Deno" in globalThis;
 }
 
-interface NativeCrypto {
-  hash?(algorithm: "sha256", data: string | Uint8Array): string;
+/** Returns what the runtime has of `node:crypto`. It is found without an import, which would break bundlers. */
+export function nativeCrypto(): NativeCrypto {
+  try {
+    return extras.process?.getBuiltinModule?.("node:crypto") ?? {};
+  } catch {
+    // Next.js's edge runtime defines Node's functions, and each of them throws.
+    return {};
+  }
 }
 
-interface Extras {
-  process?: { getBuiltinModule?(name: string): NativeCrypto | undefined };
-  setImmediate?(task: () => void): unknown;
-}
-
-/** The runtime's synchronous hash, where it has one. Found without an import, which would break bundlers. */
-export function nativeHash(): NativeCrypto["hash"] {
-  return (globalThis as Extras).process?.getBuiltinModule?.("node:crypto")?.hash;
+/** Returns a new SHA-256 stream on Workers, and `undefined` elsewhere. */
+export function newDigestStream(): DigestStream | undefined {
+  return extras.crypto?.DigestStream && new extras.crypto.DigestStream("SHA-256");
 }
 
 /** Runs `task` once the event loop has handled the I/O that is ready now. */
 export function nextTurn(task: () => void): void {
-  ((globalThis as Extras).setImmediate ?? setTimeout)(task);
+  try {
+    (extras.setImmediate ?? setTimeout)(task);
+  } catch {
+    // Next.js's edge runtime has a `setImmediate` that throws.
+    setTimeout(task);
+  }
 }

@@ -1,11 +1,9 @@
-import { createHash } from "node:crypto";
 import { isIP } from "node:net";
 import { clientKey, parseRetryAfter } from "edgeward";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseKey } from "../../src/idempotency/key.ts";
 import { toMs } from "../../src/support/duration.ts";
-import { sha256 } from "../../src/support/sha256.ts";
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 20261225, numRuns: 500 });
 /** Text that is nearly in a parser's language finds more than random text does. */
@@ -153,11 +151,4 @@ describe("Retry-After", () => {
     holds(soup("Fri", ", ", " ", "06", "Nov", "2026", "08:49:37", "GMT", "-", "1"), (text) => {
       expect(parseRetryAfter(text, now) ?? 0).toBeGreaterThanOrEqual(0);
     }));
-});
-
-it("our SHA-256 agrees with OpenSSL's at every length around the padding", () => {
-  for (const length of [...Array(200).keys(), 70_000]) {
-    const bytes = Uint8Array.from({ length }, (_, index) => index * 31 + length);
-    expect(sha256(bytes)).toBe(createHash("sha256").update(bytes).digest("hex"));
-  }
 });
