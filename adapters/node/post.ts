@@ -2,6 +2,7 @@
  * Calls to Redis without the `Request`, the `Response` and the web streams that are most of what `fetch` costs.
  * They go to the dispatcher beneath it, so its connections, proxy settings and diagnostics channels still apply.
  */
+import { startCountdown } from "../../src/store/countdown.ts";
 import { type Endpoint, type Post, postByFetch } from "../../src/store/post.ts";
 
 /** The first version of undici's dispatcher interface, which its later releases also keep under this name. */
@@ -49,21 +50,21 @@ function toRequest(endpoint: Endpoint, target: URL, text: string, { isMockActive
   return { origin, path: pathname + search, method: "POST", headers, body };
 }
 
-export const post: Post = (endpoint, body) => {
+export const post: Post = (endpoint, body, hangUpMs) => {
   const dispatcher = findDispatcher();
   const target = targetOf(endpoint);
-  if (!dispatcher || !target) return postByFetch(endpoint, body);
+  if (!dispatcher || !target) return postByFetch(endpoint, body, hangUpMs);
 
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let status = 0;
     let hangUp: (() => void) | undefined;
     let isLate = false;
-    const timer = setTimeout(() => {
+    const stopCountdown = startCountdown(hangUpMs, () => {
       isLate = true;
       reject(new DOMException("The call took too long", "AbortError"));
       hangUp?.();
-    }, endpoint.timeoutMs);
+    });
 
     dispatcher.dispatch(toRequest(endpoint, target, body, dispatcher), {
       onConnect(abort: () => void) {
@@ -81,14 +82,16 @@ export const post: Post = (endpoint, body) => {
         return true;
       },
       onComplete() {
-        clearTimeout(timer);
+        stopCountdown();
         // These two ask for the same call at another address, so it has not been applied.
         const isMoved = status === 307 || status === 308;
         if (isMoved) targets.set(endpoint, null);
-        resolve(isMoved ? postByFetch(endpoint, body) : [status, decoder.decode(Buffer.concat(chunks))]);
+        resolve(
+          isMoved ? postByFetch(endpoint, body, hangUpMs) : [status, decoder.decode(Buffer.concat(chunks))],
+        );
       },
       onError(cause: unknown) {
-        clearTimeout(timer);
+        stopCountdown();
         reject(new TypeError("The call failed", { cause }));
       },
     });

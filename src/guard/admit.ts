@@ -71,7 +71,8 @@ async function askWithClaim<Context>(
 /** Gives back all that was granted to a request whose handler will not start. */
 export function undo<Context>({ hold, charges }: Grant<Context>): Promise<unknown> {
   const refunds = charges.filter(([check]) => !isPermit(check));
-  return Promise.all([hold.release(), refund(hold, refunds)]);
+  for (const [check, decision] of refunds) decision.remaining += check.cost;
+  return hold.cancel(refunds.map(([check]) => check));
 }
 
 export function refund<Context>(hold: Hold, charges: Charge<Context>[]): Promise<void> {

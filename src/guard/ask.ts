@@ -10,7 +10,15 @@ import {
 import { localCounters } from "../rate-limit/fallback.ts";
 import { reportFailure } from "../store/call-scope.ts";
 import { Hold } from "../store/hold.ts";
-import { type Admission, type Claim, type Counters, type Decision, isPermit } from "../store/store.ts";
+import { admitClaim } from "../store/pending-saves.ts";
+import {
+  type Admission,
+  type Claim,
+  type Counters,
+  type Decision,
+  isPermit,
+  type Store,
+} from "../store/store.ts";
 import type { Settings } from "./options.ts";
 import type { Passage } from "./passage.ts";
 
@@ -35,15 +43,17 @@ export async function ask<Context>(
   claim?: Claim,
 ): Promise<Entry<Context>> {
   const { onStoreError } = settings;
-  const ticket = { token: claim || checks.some(isPermit) ? crypto.randomUUID() : "", checks, claim };
+  // A key cannot be guarded by one process alone.
+  const deniesOnError = !!claim || (onStoreError === "deny" && checks.some((check) => !check.dryRun));
+  const token = claim || checks.some(isPermit) ? crypto.randomUUID() : "";
+  const ticket = { token, checks, claim, refundIfLate: deniesOnError };
   let admission: Admission;
   try {
-    admission = await store.admit(ticket, passage);
+    admission = await (claim ? admitClaim(store as Store, ticket, passage) : store.admit(ticket, passage));
+    localCounters(store).observe(ticket, admission);
   } catch (error) {
     reportFailure(passage, "admit", error);
-    // A key cannot be guarded by one process alone.
-    const isDenied = claim || (onStoreError === "deny" && checks.some((check) => !check.dryRun));
-    if (isDenied) return { kind: "refused", refusal: STORE_UNAVAILABLE };
+    if (deniesOnError) return { kind: "refused", refusal: STORE_UNAVAILABLE };
     if (onStoreError !== "local") return { kind: "admitted", grants: [] };
     store = localCounters(store);
     admission = await store.admit(ticket, passage);

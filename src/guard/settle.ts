@@ -87,19 +87,25 @@ async function settleClaim<Context>(
   const isHarmless = options.releaseOn.includes(status) && !(hasFailed && visit.isAborted);
   if (isHarmless || passage.relays(visit.turnedAwayBy, response)) ownership.state.release();
 
-  const outcome = await ownership.settle(hasFailed, async () => {
-    let payload: string | undefined;
-    if (response) {
-      const giveUp = (): Promise<void> => new Promise((resolve) => visit.whenAborted(resolve));
-      [payload, ending.response] = await capture(response, {
-        maxBytes: options.maxResponseBytes,
-        inherited,
-        giveUp,
-        shortcuts: shortcutsOf(passage.platform),
-      });
-    }
-    onAnswerReady();
-    return payload ?? (threw ? storeFailure() : storeUnavailable());
-  });
+  const unavailable = storeUnavailable(response);
+  const standIn = (): string => unavailable;
+  const outcome = await ownership.settle(
+    hasFailed,
+    async () => {
+      let payload: string | undefined;
+      if (response) {
+        const giveUp = (): Promise<void> => new Promise((resolve) => visit.whenAborted(resolve));
+        [payload, ending.response] = await capture(response, {
+          maxBytes: options.maxResponseBytes,
+          inherited,
+          giveUp,
+          shortcuts: shortcutsOf(passage.platform),
+        });
+      }
+      onAnswerReady();
+      return payload ?? (threw ? storeFailure() : storeUnavailable());
+    },
+    standIn,
+  );
   passage.emit({ type: "settled", outcome, late: visit.hasExpired });
 }

@@ -26,7 +26,8 @@ export function withFields(response: Response, fields: HeaderList, expose: boole
       headers
         .get(EXPOSE)
         ?.toLowerCase()
-        .split(/\s*,\s*/),
+        .split(",")
+        .map((name) => name.trim()),
     );
     for (const [name] of fields) {
       if (!exposed.has(name.toLowerCase())) headers.append(EXPOSE, name);

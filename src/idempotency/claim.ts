@@ -77,7 +77,11 @@ export class Ownership {
   }
 
   /** Call when the work has ended. `result` gives the payload to store, and is not called if none is. */
-  async settle(threw: boolean, result: () => string | Promise<string>): Promise<Settlement> {
+  async settle(
+    threw: boolean,
+    result: () => string | Promise<string>,
+    standIn: () => string,
+  ): Promise<Settlement> {
     try {
       if (this.#isReleased) {
         await this.#hold.release();
@@ -85,7 +89,10 @@ export class Ownership {
       }
       // Work that was cut short has no result: what it threw is only our own abort coming back.
       if (threw && this.#lifetime.isAborted) return "abandoned";
-      const isSaved = await this.#hold.save(await result());
+      const payload = await result();
+      // A stream's writer may have released the key meanwhile.
+      if (this.#isReleased) return await this.settle(threw, result, standIn);
+      const isSaved = await this.#hold.save(payload, standIn);
       return isSaved === undefined ? "unsaved" : isSaved ? "saved" : "stale";
     } catch (error) {
       this.#hold.letLapse();

@@ -1,6 +1,7 @@
 import type { Refusal } from "../http/problem.ts";
 import { Hold } from "../store/hold.ts";
 import { ONCE } from "../store/keys.ts";
+import { admitClaim } from "../store/pending-saves.ts";
 import { type StandaloneOptions, standaloneScopes } from "../store/standalone.ts";
 import { checkStore, type Store } from "../store/store.ts";
 import { encodeUtf8 } from "../support/bytes.ts";
@@ -32,7 +33,10 @@ export interface RunOnceContext extends IdempotencyState {
 }
 
 export interface RunOnceResult<Value> {
-  /** On a replay, what JSON kept of it. */
+  /**
+   * What the work returned or, on a replay, what JSON kept of it, whatever this type says: a `Date` comes back as
+   * a string, and a `Map` as `{}`. Return plain JSON data, and the two are the same.
+   */
   value: Value;
   replayed: boolean;
 }
@@ -98,7 +102,7 @@ export async function runOnce<Value>(
   const fingerprint = options.input === undefined ? NO_FINGERPRINT : await fingerprintValue(options.input);
   const keyed = { owner: ONCE, key, fingerprint };
   const ticket = { token: crypto.randomUUID(), checks: [], claim: toClaim(store.prefix, keyed, terms) };
-  const admission = await store.admit(ticket, scope);
+  const admission = await admitClaim(store, ticket, scope);
   const { verdict } = admission;
   if (verdict.kind === "finished") return { value: restoreValue(verdict.payload) as Value, replayed: true };
   if (verdict.kind !== "admitted") throw refusalError(claimRefusal(verdict));
@@ -117,9 +121,9 @@ export async function runOnce<Value>(
   } catch (error) {
     if (releasesOnError && !lifetime.isAborted) ownership.state.release();
     const failed = String(error instanceof Error ? error.message : error).slice(0, MAX_MESSAGE_LENGTH);
-    await ownership.settle(true, () => JSON.stringify({ failed }));
+    await ownership.settle(true, () => JSON.stringify({ failed }), storeUnavailable);
     throw error;
   }
-  await ownership.settle(false, () => storeValue(value) ?? storeUnavailable());
+  await ownership.settle(false, () => storeValue(value) ?? storeUnavailable(), storeUnavailable);
   return { value, replayed: false };
 }

@@ -1,6 +1,7 @@
 import { ignore } from "../support/errors.ts";
 import { type CallScope, reportFailure } from "./call-scope.ts";
 import { keepLease } from "./lease.ts";
+import { pendingSaves } from "./pending-saves.ts";
 import { persist, RETRY_FOR_MS } from "./persist.ts";
 import {
   type Admission,
@@ -40,12 +41,24 @@ export class Hold {
   }
 
   /** False after a takeover, and nothing if the first try failed: the rest happen in the background. */
-  save(payload: string): Promise<boolean | undefined> {
+  async save(payload: string, standIn: () => string): Promise<boolean | undefined> {
     const { token, claim } = this.ticket;
-    const store = this.#store as Store;
-    return this.#insist("settle", () =>
-      store.settle(token, claim as Claim, this.attempt, payload, this.#scope),
+    const save = { token, claim: claim as Claim, attempt: this.attempt, payload, standIn };
+    const isSaved = await pendingSaves(this.#store as Store).save(save, this.#scope, (retries) =>
+      this.#scope.waitUntil(retries.finally(this.letLapse)),
     );
+    if (isSaved !== undefined) this.letLapse();
+    return isSaved;
+  }
+
+  /** Gives back all that was taken. With a claim, the refund is part of the release, and is retried with it. */
+  async cancel(refund: readonly Check[]): Promise<void> {
+    if (!this.ticket.claim) return void (await Promise.all([this.release(), this.refund(refund)]));
+    this.letLapse();
+    await this.#insist("release", async () => {
+      const unrefunded = await this.#store.release({ ...this.ticket, refund }, this.#scope);
+      if (unrefunded !== undefined) await this.refund(refund);
+    });
   }
 
   /** Frees the key, and the permits with it. */

@@ -38,6 +38,11 @@ export function recordKey(prefix: string, owner: Subject, key: string): string {
   return `${subjectKey(prefix, owner)}:record:${digestOf(key).slice(0, 32)}`;
 }
 
+/** The part of a key that names its subject: all that comes up to the end of the hash tag. */
+export function subjectOfKey(key: string): string {
+  return key.slice(0, key.indexOf("}") + 1);
+}
+
 export const GLOBAL: Subject = { kind: "global", id: "global" };
 export const ONCE: Subject = { kind: "once", id: "" };
 export const ANONYMOUS: Subject = { kind: "anonymous", id: "" };

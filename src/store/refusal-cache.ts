@@ -51,7 +51,7 @@ export function withRefusalCache(store: Store): Store {
     return isCleared ? undefined : aged(entry, now);
   }
 
-  const clearing = (keys: string[], change: Promise<void>): Promise<void> =>
+  const clearing = <Result>(keys: string[], change: Promise<Result>): Promise<Result> =>
     change.finally(() => {
       for (const key of keys) cleared.set(key, ++clearings);
     });
@@ -81,6 +81,8 @@ export function withRefusalCache(store: Store): Store {
         checks.map((check) => check.key),
         store.refund(checks, chargedAt, scope),
       ),
+    release: (ticket, scope) =>
+      clearing(ticket.refund?.map((check) => check.key) ?? [], store.release(ticket, scope)),
     reset: (key, scope) => clearing([key], store.reset(key, scope)),
   };
 }

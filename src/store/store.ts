@@ -52,6 +52,10 @@ export interface Ticket {
   claim?: Claim | undefined;
   /** Decides, and changes nothing. */
   peek?: boolean;
+  /** The caller will not go ahead if the store fails, so a charge whose reply comes too late is refunded. */
+  refundIfLate?: boolean;
+  /** For `release`: the checks to refund in the same step, if that call is the one that ends the claim. */
+  refund?: readonly Check[];
 }
 
 export type Verdict =
@@ -103,7 +107,7 @@ export interface Counters {
   renew(ticket: Ticket, extraMs: number, scope: CallScope): Promise<boolean>;
   /**
    * Gives up the ticket's permits and claim, and bars its token from claiming for one lease. If this call is the
-   * one that ends the claim, the result is when its checks were charged.
+   * one that ends the claim, and it has not made the ticket's refund, the result is when its checks were charged.
    */
   release(ticket: Ticket, scope: CallScope): Promise<number | undefined>;
 }

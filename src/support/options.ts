@@ -1,9 +1,15 @@
 /** Checks for options. Each error names the option, the rule and the value. */
 import { EdgewardError } from "./errors.ts";
 
+/** A Redis URL that is given in the wrong place has a password in it. */
+function withoutPassword(text: string): string {
+  const start = text.indexOf("//");
+  const end = text.lastIndexOf("@");
+  return start >= 0 && end > start ? `${text.slice(0, start)}//...${text.slice(end)}` : text;
+}
+
 function show(value: unknown): string {
-  // A Redis URL in the wrong place has a password in it.
-  if (typeof value === "string") return JSON.stringify(value.replace(/\/\/.*@/s, "//...@").slice(0, 80));
+  if (typeof value === "string") return JSON.stringify(withoutPassword(value).slice(0, 80));
   if (typeof value === "function") return "a function";
   if (value instanceof Promise) return "a promise";
   if (Array.isArray(value)) return `a list of ${value.length}`;

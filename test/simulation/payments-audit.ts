@@ -1,6 +1,13 @@
 /** Watches handlers, clients and the store from outside, and holds the guard to its promises. */
 import { LEASE_MS } from "./faults.ts";
 
+/** Finds the request that a store call belongs to, by sending an event to its guard's listener. */
+function contextOf(scope) {
+  const probe = { type: "probe" };
+  scope.emit({ ...probe, reply: (c) => Object.assign(probe, { c }) });
+  return probe.c;
+}
+
 export function createPaymentAudit(world, store, { onAbandoned, limit, window }) {
   const runs = [];
   /** For each user's key: its runs, the results that were called stored, and when its lease ends. */
@@ -60,24 +67,24 @@ export function createPaymentAudit(world, store, { onAbandoned, limit, window })
   }
 
   return {
-    /** The store's own end of the network. A call's scope is its middleware's passage, which has the context. */
+    /** The store's own end of the network. */
     storeFor: (process) => ({
       ...store,
       async admit(ticket, scope) {
         const admission = await store.admit(ticket, scope);
-        noteAdmission(process, ticket, scope.context, admission.verdict);
+        noteAdmission(process, ticket, contextOf(scope), admission.verdict);
         return admission;
       },
       async renew(ticket, extraMs, scope) {
         const isOwner = await store.renew(ticket, extraMs, scope);
-        if (isOwner) paymentIn(scope.context).leaseEndsAt = world.now + LEASE_MS;
+        if (isOwner) paymentIn(contextOf(scope)).leaseEndsAt = world.now + LEASE_MS;
         return isOwner;
       },
       async release(ticket, scope) {
         const chargedAt = await store.release(ticket, scope);
-        if (scope.context.get("run")) scope.context.get("run").hasEnded = true;
-        if (ticket.claim && claims.get(ticket.claim.key)?.c === scope.context)
-          paymentIn(scope.context).leaseEndsAt = 0;
+        if (contextOf(scope).get("run")) contextOf(scope).get("run").hasEnded = true;
+        if (ticket.claim && claims.get(ticket.claim.key)?.c === contextOf(scope))
+          paymentIn(contextOf(scope)).leaseEndsAt = 0;
         return chargedAt;
       },
     }),
@@ -106,6 +113,7 @@ export function createPaymentAudit(world, store, { onAbandoned, limit, window })
     },
 
     noted(event, c) {
+      if (event.type === "probe") event.reply(c);
       if (event.type === "store-error" && event.operation === "admit") requestOf(c).wasLocal = true;
       if (event.type !== "settled" || !c.get("run")) return;
       c.get("run").hasEnded = true;

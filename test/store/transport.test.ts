@@ -127,7 +127,11 @@ describe.each([
 
   it.each([
     [401, '{"error":"WRONGPASS invalid token secret"}', "unauthorized", "WRONGPASS invalid token ..."],
-    [401, "Unauthorized", "malformed", "HTTP 401"],
+    [401, "Unauthorized", "unauthorized", "HTTP 401"],
+    [413, "<html>Too large</html>", "quota", "too large"],
+    [400, '{"error":"ERR max request size exceeded. Limit: 10"}', "quota", "too large"],
+    [429, '{"error":"ERR Your database has been temporarily rate-limited"}', "quota", "rate-limited"],
+    [400, '{"error":"ERR max concurrent connections exceeded"}', "quota", "connections"],
     [429, "Slow down", "malformed", "HTTP 429"],
     [400, '{"error":"ERR max requests limit exceeded"}', "quota", "limit exceeded"],
     [200, '{"error":"ERR database suspended"}', "quota", "suspended"],

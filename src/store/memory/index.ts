@@ -58,7 +58,7 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
         verdict,
         (check) => !!take || (check.countReplays && !isRepeat),
       );
-      if (admission.verdict.kind === "admitted") take?.(admission.at);
+      if (admission.verdict.kind === "admitted" && !ticket.peek) take?.(admission.at);
       return { ...admission, chargedAt };
     },
 

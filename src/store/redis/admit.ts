@@ -3,6 +3,7 @@ import { type Admission, type Decision, markerKey, type Ticket, type Verdict } f
 import { CLOCK } from "./clock.lua.ts";
 import type { RunScript } from "./connection.ts";
 import { COUNTERS, PERMITS } from "./counters.lua.ts";
+import { INLINE_REPLY, MAX_INLINE_BYTES, readPayload } from "./payloads.ts";
 import { RECORDS } from "./records.lua.ts";
 
 /**
@@ -12,10 +13,12 @@ import { RECORDS } from "./records.lua.ts";
  * Reply  verdict, its detail, attempt, now, "refused" if TIME was; then remaining, reset and wait for each
  *        check, where a wait of "never" is a cost that cannot fit
  *
- * A repeat of a call that took the claim is "admitted" again and charged nothing. Its detail is when the first
- * was charged, since a refund that is dated later would take back another request's charge.
+ * The detail of "finished" is the payload or, for a large one, its size. A repeat of a call that took the claim
+ * is "admitted" again and charged nothing. Its detail is when the first was charged, since a refund that is dated
+ * later would take back another request's charge.
  *
- * MGET takes a key of another type for a missing one, so a new record is written with NX, and before anything else.
+ * A script that fails keeps its earlier writes. So the record is written last, and the charges are undone if
+ * any write is refused. MGET takes a key of another type for a missing one, so a new record is written with NX.
  */
 const ADMIT = `${CLOCK}${RECORDS}${COUNTERS}${PERMITS}
 local token, fingerprint, mode, count = ARGV[3], ARGV[4], ARGV[7], #ARGV - 7
@@ -28,13 +31,22 @@ if recordKey and stored[count + 2] then
   verdict, isNew = "released", false
 elseif record then
   isNew, attempt = false, record.attempt or 0
-  if record.state == "unreadable" then verdict = "unreadable"
-  elseif record.fingerprint ~= fingerprint then verdict, detail = "mismatch", record.fingerprint
-  elseif record.state == "finished" then verdict, detail = "finished", record.rest
-  elseif record.token == token then detail = string.match(record.rest, "@(%d+)") or "0"
-  elseif not leaseHasEnded(recordKey, record) then verdict = "running"
-  elseif mode == "rerun" then isNew, attempt = true, attempt + 1
-  else verdict = "abandoned" end
+  if record.state == "unreadable" then
+    verdict = "unreadable"
+  elseif record.fingerprint ~= fingerprint then
+    verdict, detail = "mismatch", record.fingerprint
+  elseif record.state == "finished" then
+    verdict, detail = "finished", #record.rest > ${MAX_INLINE_BYTES} and #record.rest or record.rest
+  elseif record.token == token then
+    detail = string.match(record.rest, "@(%d+)") or "0"
+  elseif not leaseHasEnded(recordKey, record) then
+    verdict = "running"
+  elseif mode == "rerun" then
+    isNew = true
+    attempt = attempt + 1
+  else
+    verdict = "abandoned"
+  end
 end
 local isReplay = verdict ~= "admitted" and verdict ~= "released"
 
@@ -43,40 +55,66 @@ if count > 0 then now, timeRefused = readTime() end
 local reply, charges = { verdict, detail, attempt, now, timeRefused }, {}
 for index = 1, count do
   local algorithm, limit, window, cost, burst, flags = string.match(ARGV[7 + index], "(%l+) (%d+) (%d+) (%d+) (%d+) (%l*)")
-  limit, window, cost, burst = limit + 0, window + 0, cost + 0, burst + 0
+  window = window + 0
+  cost = cost + 0
   local remaining, reset, wait, text, chargedReset =
-    algorithms[algorithm](stored[index] or "", now, limit, window, cost, burst, KEYS[index])
-  if cost > burst then wait = "never" end
-  if not (isNew or isReplay and string.find(flags, "r")) then wait = 0
-  elseif wait == 0 then charges[index] = cost > 0 and { cost, chargedReset, text, window }
-  elseif not string.find(flags, "d") then reply[1], reply[2] = "limited", "" end
+    algorithms[algorithm](stored[index] or "", now, limit + 0, window, cost, burst + 0, KEYS[index])
+  if cost > burst + 0 then wait = "never" end
+  local applies = isNew or isReplay and string.find(flags, "r")
+  if not applies then
+    wait = 0
+  elseif wait == 0 then
+    if cost > 0 then charges[#charges + 1] = { index, cost, chargedReset, window, text } end
+  elseif not string.find(flags, "d") then
+    reply[1], reply[2] = "limited", ""
+  end
   reply[3 + index * 3], reply[4 + index * 3], reply[5 + index * 3] = math.max(0, remaining), reset, wait
 end
 if reply[1] == "limited" or mode == "peek" then return reply end
 
-if recordKey and isNew and not write(recordKey, "running", token, fingerprint, attempt, ARGV[5] + 0, ARGV[6] + 0,
-    (record and record.token or "") .. "@" .. now, not stored[count + 1]) then
-  reply[1] = "unreadable"
-  return reply
-end
-for index = 1, count do
-  if charges[index] then
-    local key, cost, reset, text, window = KEYS[index], unpack(charges[index], 1, 4)
+local started = 0
+local function writeAll()
+  for _, charge in ipairs(charges) do
+    local index, cost, reset, window, text = unpack(charge, 1, 5)
+    local key = KEYS[index]
     if text then
       redis.call("SET", key, text, "PX", reset + slack)
+      started = started + 1
     else
       redis.call("ZREMRANGEBYSCORE", key, "-inf", now)
       redis.call("ZADD", key, now + window, token)
+      started = started + 1
       keepPermits(key, window)
     end
-    reply[3 + index * 3], reply[4 + index * 3] = reply[3 + index * 3] - cost, reset
   end
+  if not (recordKey and isNew) then return true end
+  local origin = (record and record.token or "") .. "@" .. now
+  return write(recordKey, "running", token, fingerprint, attempt, ARGV[5] + 0, ARGV[6] + 0, origin, not stored[count + 1])
 end
+
+local succeeded, result = pcall(writeAll)
+if succeeded and result then
+  for _, charge in ipairs(charges) do
+    local index, cost, reset = unpack(charge, 1, 3)
+    reply[3 + index * 3] = reply[3 + index * 3] - cost
+    reply[4 + index * 3] = reset
+  end
+  return reply
+end
+
+for position = 1, started do
+  local index, text = charges[position][1], charges[position][5]
+  if not text then redis.pcall("ZREM", KEYS[index], token)
+  elseif stored[index] then redis.pcall("SET", KEYS[index], stored[index], "KEEPTTL")
+  else redis.pcall("DEL", KEYS[index]) end
+end
+if not succeeded then return { err = type(result) == "table" and result.err or tostring(result) } end
+reply[1] = "unreadable"
 return reply`;
 
 type Reply = [
   kind: Verdict["kind"],
-  detail: string,
+  detail: string | number,
   attempt: number,
   at: number,
   timeRefused: string,
@@ -94,7 +132,7 @@ const KINDS = [
   "released",
 ];
 
-export function admit(run: RunScript, ticket: Ticket, scope: CallScope): Promise<Admission> {
+export async function admit(run: RunScript, ticket: Ticket, scope: CallScope): Promise<Admission> {
   const { token, checks, claim } = ticket;
   const keys = checks.map((check) => check.key);
   if (claim) keys.push(claim.key, markerKey(claim, token));
@@ -106,26 +144,32 @@ export function admit(run: RunScript, ticket: Ticket, scope: CallScope): Promise
     );
   }
 
-  return run(ADMIT, keys, args, scope, (reply) => {
-    const [kind, detail, attempt, at, timeRefused] = reply as Reply;
-    if (!KINDS.includes(kind) || reply.length !== 5 + checks.length * 3) return undefined;
-    if (timeRefused) {
-      const message = "edgeward: Redis refuses TIME in scripts, so limits follow each server's own clock";
-      scope.emit({ type: "warning", code: "time-refused", message });
-    }
-    const decisions = checks.map(({ limit }, index): Decision => {
-      const [remaining, resetMs, wait] = reply.slice(5 + index * 3) as [number, number, number | "never"];
-      return {
-        allowed: wait === 0,
-        limit,
-        remaining,
-        resetMs,
-        retryAfterMs: wait === "never" ? Infinity : wait,
-      };
-    });
-    const chargedAt = kind === "admitted" && detail ? Number(detail) : undefined;
-    return { verdict: toVerdict(kind, detail, attempt), decisions, at, chargedAt };
+  const decode = (reply: unknown[]): Reply | undefined =>
+    KINDS.includes(reply[0] as string) && reply.length === 5 + checks.length * 3
+      ? (reply as Reply)
+      : undefined;
+  const reply = await run(ADMIT, keys, args, scope, decode, claim && INLINE_REPLY);
+  const [kind, detail, attempt, at, timeRefused] = reply;
+  if (timeRefused) {
+    const message = "edgeward: Redis refuses TIME in scripts, so limits follow each server's own clock";
+    scope.emit({ type: "warning", code: "time-refused", message });
+  }
+  const decisions = checks.map(({ limit }, index): Decision => {
+    const [remaining, resetMs, wait] = reply.slice(5 + index * 3) as [number, number, number | "never"];
+    return {
+      allowed: wait === 0,
+      limit,
+      remaining,
+      resetMs,
+      retryAfterMs: wait === "never" ? Infinity : wait,
+    };
   });
+  const text =
+    claim && typeof detail === "number"
+      ? await readPayload(run, claim.key, claim.fingerprint, detail, scope)
+      : String(detail);
+  const chargedAt = kind === "admitted" && detail ? Number(detail) : undefined;
+  return { verdict: toVerdict(kind, text, attempt), decisions, at, chargedAt };
 }
 
 function toVerdict(kind: Verdict["kind"], detail: string, attempt: number): Verdict {

@@ -9,15 +9,17 @@ import { nextTurn } from "../../support/runtime.ts";
 import type { ScriptCall } from "./scripts.ts";
 
 const MAX_COMMANDS = 256;
-/** Even with every character escaped, far below Upstash's 10 MB. A larger call travels alone. */
-const MAX_CHARACTERS = 512 * 1024;
+/** Even with every character escaped, this is far below Upstash's 10 MB. A larger call travels alone. */
+export const MAX_PIPELINE_BYTES = 512 * 1024;
+/** The most that a pipeline's reply could hold, if each call had the largest reply that it can have. */
+const MAX_REPLY_BYTES = 1024 * 1024;
 const EAGER_PIPELINES = 2;
 const MAX_HOLD_MS = 4;
 /**
  * On an idle link this many go ahead, so that Redis works on them while the rest of a burst is read.
  * That pays only where an HTTP call is cheaper than `fetch`.
  */
-const VANGUARD = 12;
+const FIRST_BATCH_COMMANDS = 12;
 
 /** `usesPost` says whether `send` takes a scope's `post`, which a user's own client does not. */
 export function batched(
@@ -25,7 +27,8 @@ export function batched(
   usesPost: boolean,
 ): (call: ScriptCall) => void {
   let queue: ScriptCall[] = [];
-  let characters = 0;
+  let bytes = 0;
+  let replyBytes = 0;
   let inFlight = 0;
   let isScheduled = false;
   let holdTimer: ReturnType<typeof setTimeout> | undefined;
@@ -36,7 +39,8 @@ export function batched(
     if (queue.length === 0) return;
     const calls = queue;
     queue = [];
-    characters = 0;
+    bytes = 0;
+    replyBytes = 0;
     inFlight++;
     send(calls).then(() => {
       inFlight--;
@@ -57,12 +61,11 @@ export function batched(
   }
 
   return (call) => {
-    let size = 0;
-    for (const operand of call.operands) size += typeof operand === "string" ? operand.length : 16;
-    if (characters + size > MAX_CHARACTERS) flush();
-    characters += size;
+    if (bytes + call.bytes > MAX_PIPELINE_BYTES || replyBytes + call.maxReplyBytes > MAX_REPLY_BYTES) flush();
+    bytes += call.bytes;
+    replyBytes += call.maxReplyBytes;
     const isCheapAndIdle = usesPost && call.scope.post && inFlight === 0;
-    if (queue.push(call) >= (isCheapAndIdle ? VANGUARD : MAX_COMMANDS)) flush();
+    if (queue.push(call) >= (isCheapAndIdle ? FIRST_BATCH_COMMANDS : MAX_COMMANDS)) flush();
     else schedule();
   };
 }

@@ -4,12 +4,12 @@ import { type Claim, isPermit, markerKey, type RecordView, type Resolution, type
 import { CLOCK } from "./clock.lua.ts";
 import type { RunScript } from "./connection.ts";
 import { PERMITS } from "./counters.lua.ts";
+import { INLINE_REPLY, MAX_INLINE_BYTES, readPayload } from "./payloads.ts";
 import { RECORDS } from "./records.lua.ts";
+import { encodeRefund, REFUNDS } from "./refund.ts";
+import { decodeDone } from "./replies.ts";
 
-/** Replies are tagged, so that no failure in a client or proxy can pass for success. */
-export function decodeDone([tag]: unknown[]): boolean | undefined {
-  return tag === "done" || tag === "stale" ? tag === "done" : undefined;
-}
+export { decodeDone };
 
 function heldKeys({ checks, claim, token }: Ticket): string[] {
   const keys = checks.filter(isPermit).map((check) => check.key);
@@ -80,41 +80,49 @@ export function settle(
 }
 
 /**
- * KEYS   as for RENEW
- * ARGV   3 token, 4 the claim's lease, 5 the number of sets of permits
- * Reply  "done", and when the claim's checks were charged if this ended it
+ * KEYS   as for RENEW; then each counter to refund
+ * ARGV   3 token, 4 the claim's lease, 5 the number of sets of permits, then "algorithm window cost" for each refund
+ * Reply  "done", and when the claim's checks were charged if this ended it and refunded nothing
  *
+ * Only the call that ends the claim makes the refunds, so they are made once however often it is sent.
  * Releasing a rerun gives the record back to the owner that it was taken from, with its lease ended.
+ * The marker is written last, so that a database which refuses new data still frees the key.
  */
-const RELEASE = `${CLOCK}${RECORDS}
-local token, count = ARGV[3], ARGV[5] + 0
-local recordKey = KEYS[count + 1]
-local record = recordKey and parse(redis.call("MGET", recordKey)[1])
-for index = 1, count do redis.call("ZREM", KEYS[index], token) end
-if recordKey then redis.call("SET", KEYS[count + 2], "1", "PX", ARGV[4]) end
-if not record or record.token ~= token or record.state ~= "running" then return { "done" } end
-local previousToken, chargedAt = string.match(record.rest, "([^@]*)@?(%d*)")
-if record.attempt == 1 then
-  redis.call("DEL", recordKey)
-else
-  local ttl = clock and record.expiresAt > 0 and record.expiresAt - clock or redis.call("PTTL", recordKey)
-  write(recordKey, "running", previousToken, record.fingerprint, record.attempt - 1, 0, math.max(1, ttl), "")
+const RELEASE = `${CLOCK}${RECORDS}${REFUNDS}
+local token, permitCount = ARGV[3], ARGV[5] + 0
+for index = 1, permitCount do redis.call("ZREM", KEYS[index], token) end
+local recordKey, markerKey = KEYS[permitCount + 1], KEYS[permitCount + 2]
+if not recordKey then return { "done" } end
+
+local reply = { "done" }
+local record = parse(redis.call("MGET", recordKey)[1])
+if record and record.token == token and record.state == "running" then
+  local previousToken, chargedAt = string.match(record.rest, "([^@]*)@?(%d*)")
+  if record.attempt == 1 then
+    redis.call("DEL", recordKey)
+  else
+    local ttl = clock and record.expiresAt > 0 and record.expiresAt - clock or redis.call("PTTL", recordKey)
+    write(recordKey, "running", previousToken, record.fingerprint, record.attempt - 1, 0, math.max(1, ttl), "")
+  end
+  local counters = { unpack(KEYS, permitCount + 3) }
+  if #counters > 0 then refundAll(counters, 6, tonumber(chargedAt) or 0) else reply[2] = tonumber(chargedAt) or 0 end
 end
-return { "done", tonumber(chargedAt) or 0 }`;
+redis.call("SET", markerKey, "1", "PX", ARGV[4])
+return reply`;
 
 export async function release(run: RunScript, ticket: Ticket, scope: CallScope): Promise<number | undefined> {
   const { token, claim, checks } = ticket;
-  const args = [token, claim?.leaseMs ?? 0, checks.filter(isPermit).length];
-  const reply = await run(RELEASE, heldKeys(ticket), args, scope, (reply) =>
-    decodeDone(reply) ? reply : undefined,
-  );
+  const refunds = (claim && ticket.refund) ?? [];
+  const keys = [...heldKeys(ticket), ...refunds.map((check) => check.key)];
+  const args = [token, claim?.leaseMs ?? 0, checks.filter(isPermit).length, ...refunds.map(encodeRefund)];
+  const reply = await run(RELEASE, keys, args, scope, (reply) => (decodeDone(reply) ? reply : undefined));
   return reply[1] as number | undefined;
 }
 
 /**
  * KEYS   the record
  * ARGV   3 the states in which to resolve it, 4 ttl, 5 the payload to give it (left out to delete it)
- * Reply  state, fingerprint, attempt and payload, as they were found
+ * Reply  state, fingerprint, attempt and payload, as they were found. A large payload's size stands in its place
  *
  * A script rather than a GET, which a replica may answer with an older record.
  */
@@ -127,11 +135,12 @@ if string.find(ARGV[3], state) then
   if ARGV[5] then write(key, "finished", "", record.fingerprint, record.attempt, 0, ARGV[4] + 0, ARGV[5])
   else redis.call("DEL", key) end
 end
-return { state, record.fingerprint or "", record.attempt or 0, state == "finished" and record.rest or "" }`;
+local payload = state == "finished" and record.rest or ""
+return { state, record.fingerprint or "", record.attempt or 0, #payload > ${MAX_INLINE_BYTES} and #payload or payload }`;
 
 const STATES = ["absent", "running", "abandoned", "finished", "unreadable"];
 
-export function inspect(
+export async function inspect(
   run: RunScript,
   key: string,
   resolution: Resolution | undefined,
@@ -139,7 +148,17 @@ export function inspect(
 ): Promise<RecordView> {
   const args = [resolution?.from.join() ?? "", resolution?.ttlMs ?? 0];
   if (resolution?.payload !== undefined) args.push(resolution.payload);
-  return run(INSPECT, [key], args, scope, ([state, fingerprint, attempt, payload]) =>
-    STATES.includes(state as string) ? ({ state, fingerprint, attempt, payload } as RecordView) : undefined,
-  );
+  const decode = (reply: unknown[]): unknown[] | undefined =>
+    STATES.includes(reply[0] as string) ? reply : undefined;
+  const reply = await run(INSPECT, [key], args, scope, decode, INLINE_REPLY);
+  const [state, fingerprint, attempt, payload] = reply as [
+    RecordView["state"],
+    string,
+    number,
+    string | number,
+  ];
+  if (typeof payload === "string") return { state, fingerprint, attempt, payload };
+  // Whoever resolves a record has no use for its old payload, which may be gone by now.
+  const large = resolution ? "" : await readPayload(run, key, fingerprint, payload, scope);
+  return { state, fingerprint, attempt, payload: large };
 }

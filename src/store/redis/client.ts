@@ -12,11 +12,12 @@ interface Requester {
   retry?: { attempts: number };
 }
 
-export function sendByClient(client: object, timeoutMs: number): Send {
+export function sendByClient(client: object): Send {
   const requester = (client as { client?: Requester }).client;
   if (!requester?.request) invalid("client", "an @upstash/redis client", typeof client);
   const resends = requester.retry?.attempts;
   if (resends)
     invalid("the client's retry", "false (retry: false), since a resent check is charged twice", resends);
-  return (body) => withSignal(timeoutMs, (signal) => requester.request({ path: ["pipeline"], body, signal }));
+  return (body, hangUpMs) =>
+    withSignal(hangUpMs, (signal) => requester.request({ path: ["pipeline"], body, signal }));
 }

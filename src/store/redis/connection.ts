@@ -5,6 +5,7 @@ import type { CallScope } from "../call-scope.ts";
 import { toClock } from "../clock.ts";
 import { checkPrefix } from "../keys.ts";
 import { batched } from "./batch.ts";
+import { bulkLane } from "./bulk.ts";
 import { malformedReply } from "./failures.ts";
 import { createScriptRunner, type ScriptCall } from "./scripts.ts";
 import { type Command, type Credentials, createTransport } from "./transport.ts";
@@ -20,6 +21,12 @@ export interface RedisOptions extends Credentials {
   now?: (() => number) | undefined;
 }
 
+/** The size of a reply that can be more than a few numbers. */
+export interface ReplySize {
+  exactly?: number;
+  atMost?: number;
+}
+
 /**
  * Runs a script once, with the clock's two arguments ahead of `args`. Every script replies with a list, and
  * `decode` gives nothing for one that it does not recognise.
@@ -30,6 +37,7 @@ export type RunScript = <Result>(
   args: Command,
   scope: CallScope,
   decode: (reply: unknown[]) => Result | undefined,
+  replySize?: ReplySize,
 ) => Promise<Result>;
 
 export interface Connection {
@@ -37,6 +45,15 @@ export interface Connection {
   timeoutMs: number;
   now(): number;
   run: RunScript;
+}
+
+const MAX_SMALL_CALL_BYTES = 32 * 1024;
+
+/** An estimate, which takes a character for a byte. */
+function sizeOf(operands: Command): number {
+  let bytes = 0;
+  for (const operand of operands) bytes += typeof operand === "string" ? operand.length : 16;
+  return bytes;
 }
 
 /** Checks the options. Nothing is sent until a script is run. */
@@ -48,13 +65,20 @@ export function connect(options: RedisOptions = {}): Connection {
   const batch = flag("batch", options.batch ?? !onWorkers());
   if (batch && onWorkers()) invalid("batch", "false on Workers, where requests cannot share I/O", batch);
   const send = createScriptRunner(createTransport(options, timeoutMs));
-  const submit = batch ? batched(send, !options.client) : (call: ScriptCall): unknown => send([call]);
+  const sendAlone = (call: ScriptCall): unknown => send([call]);
+  const submitSmall = batch ? batched(send, !options.client) : sendAlone;
+  const submitLarge = onWorkers() ? sendAlone : bulkLane(send, batch);
 
-  const run: RunScript = (script, keys, args, scope, decode) =>
+  const run: RunScript = (script, keys, args, scope, decode, replySize) =>
     new Promise((resolve, reject) => {
+      const operands = [keys.length, ...keys, now(), clockOwner, ...args];
+      const bytes = sizeOf(operands) + (replySize?.exactly ?? 0);
+      const submit = bytes > MAX_SMALL_CALL_BYTES ? submitLarge : submitSmall;
       submit({
         script,
-        operands: [keys.length, ...keys, now(), clockOwner, ...args],
+        operands,
+        bytes,
+        maxReplyBytes: replySize?.atMost ?? 0,
         scope,
         reject,
         resolve(reply) {

@@ -1,6 +1,6 @@
 /**
  * The limit algorithms, mirrored by memory/algorithms.ts. Each takes the stored text ("" for none, and text
- * that it cannot read counts as none) and gives
+ * that it cannot read counts as none) and returns
  *
  *     remaining, reset, wait, the text to store if the check is charged, the reset in that case
  *
@@ -14,27 +14,38 @@ export const COUNTERS = `
 local algorithms = {}
 
 function algorithms.sliding(text, now, limit, window, cost)
-  local used, newestAt, newest, older = string.match(text, "^(%d+),(%d+),(%d+);(.*)")
+  local used, newestAt, newestCount, older = string.match(text, "^(%d+),(%d+),(%d+);(.*)")
   if not used or newestAt + window <= now then
     return limit, 0, 0, cost .. "," .. now .. "," .. cost .. ";", window
   end
-  local live, latest = 1, newestAt + 0
+
+  local firstLive = 1
   for at, count, after in string.gmatch(older, "(%d+),(%d+);()") do
     if at + window > now then break end
-    used, live = used - count, after
+    used = used - count
+    firstLive = after
   end
-  if live > 1 then older = string.sub(older, live) end
-  local excess, wait = used + cost - limit, 0
+  if firstLive > 1 then older = string.sub(older, firstLive) end
+
+  local excess = used + cost - limit
+  local wait = 0
   if excess > 0 then
-    for at, count in string.gmatch(older .. newestAt .. "," .. newest .. ";", "(%d+),(%d+);") do
-      excess, wait = excess - count, at + window - now
+    for at, count in string.gmatch(older .. newestAt .. "," .. newestCount .. ";", "(%d+),(%d+);") do
+      excess = excess - count
+      wait = at + window - now
       if excess <= 0 then break end
     end
   end
-  local at, width = math.max(now, latest), math.ceil(window / 60)
-  if at - at % width > latest then older, newest = older .. newestAt .. "," .. newest .. ";", 0 end
-  return limit - used, latest + window - now, wait,
-    (used + cost) .. "," .. at .. "," .. (newest + cost) .. ";" .. older, at + window - now
+
+  local latest = newestAt + 0
+  local at = math.max(now, latest)
+  local slotWidth = math.ceil(window / 60)
+  if at - at % slotWidth > latest then
+    older = older .. newestAt .. "," .. newestCount .. ";"
+    newestCount = 0
+  end
+  local charged = (used + cost) .. "," .. at .. "," .. (newestCount + cost) .. ";" .. older
+  return limit - used, latest + window - now, wait, charged, at + window - now
 end
 
 function algorithms.bucket(text, now, limit, window, cost, burst)

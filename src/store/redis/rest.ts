@@ -4,7 +4,7 @@
  */
 import { EdgewardError } from "../../support/errors.ts";
 import { type Endpoint, postByFetch } from "../post.ts";
-import { malformedReply } from "./failures.ts";
+import { describeStatus } from "./failures.ts";
 import type { Credentials, Send } from "./transport.ts";
 
 function requireCredential(name: string, value: unknown, pattern: RegExp, rule: string): string {
@@ -25,7 +25,7 @@ function parse(text: string): { error?: unknown } | null {
   }
 }
 
-export function sendByRest(credentials: Credentials, timeoutMs: number): Send {
+export function sendByRest(credentials: Credentials): Send {
   const url = requireCredential(
     "url",
     credentials.url,
@@ -34,15 +34,14 @@ export function sendByRest(credentials: Credentials, timeoutMs: number): Send {
   );
   const token = requireCredential("token", credentials.token, /^[!-~]+$/, "printable ASCII");
   const endpoint: Endpoint = {
-    url: url.replace(/\/?$/, "/pipeline"),
+    url: `${url}${url.endsWith("/") ? "" : "/"}pipeline`,
     headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
-    timeoutMs,
   };
 
-  return async (commands, post = postByFetch) => {
-    const [status, text] = await post(endpoint, JSON.stringify(commands));
+  return async (commands, hangUpMs, post = postByFetch) => {
+    const [status, text] = await post(endpoint, JSON.stringify(commands), hangUpMs);
     const body = parse(text);
-    if (status > 299 && !body?.error) throw malformedReply(status);
+    if (status > 299 && !body?.error) throw describeStatus(status);
     return body;
   };
 }

@@ -4,7 +4,8 @@
  */
 import { encodeUtf8, toHex } from "../../support/bytes.ts";
 import { type CallScope, outOfCalls, StoreError } from "../call-scope.ts";
-import { describeFailure } from "./failures.ts";
+import { transferAllowanceMs } from "../countdown.ts";
+import { describeFailure, describeScriptFailure } from "./failures.ts";
 import type { Command, Reply, Transport } from "./transport.ts";
 
 /** Without this, Upstash locks the whole database for each script. Stock Redis refuses the line. */
@@ -18,6 +19,10 @@ export interface ScriptCall {
   script: string;
   /** The number of keys, the keys and the arguments. */
   operands: Command;
+  /** What the call is known to send and receive. */
+  bytes: number;
+  /** The most that its reply can hold besides. */
+  maxReplyBytes: number;
   scope: CallScope;
   resolve(result: unknown): void;
   reject(error: StoreError): void;
@@ -44,12 +49,20 @@ export function createScriptRunner(transport: Transport): (calls: ScriptCall[]) 
         commands.push(["EVALSHA", hashes.get(script) as string, ...operands]);
       }
     }
-    const replies = await transport(commands, calls[0]?.scope.post);
+    const bytes = calls.reduce((sum, call) => sum + call.bytes, 0);
+    const isLarge = transferAllowanceMs(bytes) > 0;
+    for (const { scope } of calls) {
+      if (!scope.progress) continue;
+      scope.progress.pipeline ??= commands;
+      // A second round means that Redis has just answered, so the first round's time is not held against it.
+      if (withSource || isLarge) scope.progress.restartDeadline(bytes);
+    }
+    const replies = await transport(commands, calls[0]?.scope.post, bytes);
     return calls.filter((call, index) => {
       const { result, error } = replies[index] as Reply;
       if (!error) call.resolve(result);
       else if (/^(ERR )?NOSCRIPT/.test(error)) return true;
-      else if (!header || !KEY_LOCKING_REFUSED.test(error)) call.reject(describeFailure(String(error)));
+      else if (!header || !KEY_LOCKING_REFUSED.test(error)) call.reject(describeScriptFailure(String(error)));
       else {
         if (flavour.header) flavour = { header: "", hashes: new Map() };
         return true;
@@ -58,7 +71,7 @@ export function createScriptRunner(transport: Transport): (calls: ScriptCall[]) 
     });
   }
 
-  return async (calls) => {
+  return async function send(calls: ScriptCall[]): Promise<void> {
     let pending = calls;
     try {
       for (let round = 1; pending.length > 0; round++) {
@@ -70,7 +83,13 @@ export function createScriptRunner(transport: Transport): (calls: ScriptCall[]) 
       }
     } catch (error) {
       const failure = describeFailure(error);
-      for (const call of pending) call.reject(failure);
+      if (failure.isTooLarge && pending.length > 1) {
+        // Nothing was applied, and each half may well be small enough.
+        const half = Math.ceil(pending.length / 2);
+        await Promise.all([send(pending.slice(0, half)), send(pending.slice(half))]);
+      } else {
+        for (const call of pending) call.reject(failure);
+      }
     }
   };
 }

@@ -1,5 +1,6 @@
 /** Gets commands to Redis, and turns every way of failing into a `StoreError`. */
 import { invalid, isObject } from "../../support/options.ts";
+import { transferAllowanceMs } from "../countdown.ts";
 import type { Post } from "../post.ts";
 import { sendByClient } from "./client.ts";
 import { describeFailure, malformedReply } from "./failures.ts";
@@ -17,21 +18,21 @@ export interface Credentials {
 export type Command = readonly (string | number)[];
 export type Reply = { result?: unknown; error?: string };
 /** Sends commands in one HTTP call, and gives the JSON that comes back. */
-export type Send = (commands: readonly Command[], post?: Post) => Promise<unknown>;
-/** The same, but it gives a reply for each command. */
-export type Transport = (commands: readonly Command[], post?: Post) => Promise<Reply[]>;
+export type Send = (commands: readonly Command[], hangUpMs: number, post?: Post) => Promise<unknown>;
+/** The same, but it gives a reply for each command. `bytes` is what the call is known to send and receive. */
+export type Transport = (commands: readonly Command[], post?: Post, bytes?: number) => Promise<Reply[]>;
 
 export function createTransport(credentials: Credentials, timeoutMs: number): Transport {
   const { url, token, client } = credentials;
   if (client && (url || token)) invalid("client", "left out when url or token is given", client);
-  // The caller's deadline decides the outcome. This later one only frees the socket.
-  const hangUpMs = timeoutMs * 2;
-  const send = client ? sendByClient(client, hangUpMs) : sendByRest(credentials, hangUpMs);
+  const send = client ? sendByClient(client) : sendByRest(credentials);
 
-  return async (commands, post) => {
+  return async (commands, post, bytes = 0) => {
+    // The caller's deadline decides the outcome. This later one only frees the socket.
+    const hangUpMs = timeoutMs * 2 + transferAllowanceMs(bytes);
     let replies: unknown;
     try {
-      replies = await send(commands, post);
+      replies = await send(commands, hangUpMs, post);
     } catch (error) {
       throw describeFailure(error, token);
     }
