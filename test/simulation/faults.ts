@@ -1,5 +1,5 @@
 /** What goes wrong: the network between a process and its store, and the processes themselves. */
-import { StoreError } from "../../src/store/call-scope.ts";
+import { StoreError } from "./internals.ts";
 import { newProcess } from "./world.ts";
 
 export const LEASE_MS = 3000;
@@ -87,10 +87,7 @@ export function runFleet(world, weather, boot, tally) {
   });
   sometime(weather.pauses, (index) => {
     tally("pauses");
-    fleet[index].pausedUntil = Math.max(
-      fleet[index].pausedUntil,
-      world.now + world.between(LEASE_MS / 2, LEASE_MS * 3),
-    );
+    world.pause(fleet[index], world.between(LEASE_MS / 2, LEASE_MS * 3));
     fleet[index].disturbances++;
   });
   return fleet;

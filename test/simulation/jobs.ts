@@ -1,7 +1,7 @@
 /** Producers and workers of the real queue, in the same weather. */
 import { createQueue, memoryJobStore } from "edgeward/jobs";
-import { remoteJobStore } from "../../src/jobs/remote.ts";
 import { chooseWeather, LEASE_MS, overNetwork, runFleet, STORE_TIMEOUT_MS, STORM_MS } from "./faults.ts";
+import { remoteJobStore } from "./internals.ts";
 
 const JOBS = 12;
 const CONCURRENCY = 3;

@@ -2,9 +2,8 @@
 import { memoryStore } from "edgeward";
 import { guard, idempotency, rateLimit, timeout } from "edgeward/hono";
 import { Hono } from "hono";
-import { withRefusalCache } from "../../src/store/refusal-cache.ts";
-import { remoteStore } from "../../src/store/remote.ts";
 import { chooseWeather, LEASE_MS, overNetwork, runFleet, STORE_TIMEOUT_MS, STORM_MS } from "./faults.ts";
+import { remoteStore, withRefusalCache } from "./internals.ts";
 import { createPaymentAudit } from "./payments-audit.ts";
 
 const USERS = ["alice", "bob"];

@@ -1,17 +1,28 @@
 import { simulateJobs } from "./jobs.ts";
+import { simulateOrders } from "./load/orders.ts";
+import { simulateQueue } from "./load/queue.ts";
 import { simulatePayments } from "./payments.ts";
 import { createWorld } from "./world.ts";
 
-/** Plays one seed for the guard and for the queue. Gives the violations, and adds what happened to `counts`. */
-export async function simulate(seed, counts = new Map()) {
+async function play(scenarios, seed, counts) {
   const tally = (name) => counts.set(name, (counts.get(name) ?? 0) + 1);
   const violations = [];
-  for (const scenario of [simulatePayments, simulateJobs]) {
+  for (const scenario of scenarios) {
     const world = createWorld(seed);
-    const { start, finish } = scenario(world, tally);
-    await world.run(start);
+    const { start, finish, fetch } = await scenario(world, tally);
+    await world.run(start, fetch);
     await finish();
     violations.push(...world.violations.map((violation) => `seed ${seed}: ${violation}`));
   }
   return violations;
+}
+
+/** Plays one seed of crashes and lost calls. Returns the violations, and adds what happened to `counts`. */
+export function simulate(seed, counts = new Map()) {
+  return play([simulatePayments, simulateJobs], seed, counts);
+}
+
+/** The same for stalls, slow links, late replies and refused writes, on the real Lua. */
+export function simulateLoad(seed, counts = new Map()) {
+  return play([simulateOrders, simulateQueue], seed, counts);
 }

@@ -45,6 +45,7 @@ async function without(file, text, replacement) {
     bundle: true,
     format: "esm",
     platform: "node",
+    external: ["js-redis-server"],
     outfile,
     plugins,
   });

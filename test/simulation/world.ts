@@ -2,6 +2,7 @@
  * Virtual time for several processes in one. Timers, clocks and chance are replaced while it runs. Processes
  * meet only through scheduled events, so all that follows an event belongs to the process that it was for.
  */
+import { createHash } from "node:crypto";
 import { setImmediate as realTurn } from "node:timers/promises";
 import { seeded } from "../support/seeded.ts";
 
@@ -10,6 +11,12 @@ const MAX_EVENTS = 500_000;
 
 export function newProcess(skewMs = 0) {
   return { isAlive: true, pausedUntil: 0, skewMs, disturbances: 0 };
+}
+
+/** The real one finishes on another thread, and so in whichever event happens to be running by then. */
+async function digest(algorithm, data) {
+  const bytes = ArrayBuffer.isView(data) ? data : new Uint8Array(data);
+  return Uint8Array.from(createHash(algorithm).update(bytes).digest()).buffer;
 }
 
 export function createWorld(seed) {
@@ -21,12 +28,19 @@ export function createWorld(seed) {
   let ids = 0;
 
   function enqueue(event) {
-    events.splice(events.findLastIndex((other) => other.at > event.at) + 1, 0, event);
+    const isAfter = (other) =>
+      other.at > event.at || (other.at === event.at && event.isOverdue && !other.isOverdue);
+    events.splice(events.findLastIndex(isAfter) + 1, 0, event);
     return event;
   }
 
   const world = {
+    seed,
     now: 0,
+    /** The process whose code is running. */
+    get current() {
+      return current;
+    },
     /** The clients, the network and the store, none of which crashes. */
     outside,
     violations: [],
@@ -37,6 +51,10 @@ export function createWorld(seed) {
     schedule: (process, delayMs, action, everyMs = 0) =>
       enqueue({ at: world.now + Math.ceil(delayMs), process, action, everyMs }),
     sleep: (ms) => new Promise((resolve) => world.schedule(current, ms, resolve)),
+    /** Freezes a process. When it wakes, its timers fire before it reads any reply, as in Node's event loop. */
+    pause(process, ms) {
+      process.pausedUntil = Math.max(process.pausedUntil, world.now + ms);
+    },
     check(holds, invariant, detail) {
       if (!holds) world.violations.push(`${invariant}: ${detail}, at ${world.now} ms`);
     },
@@ -44,32 +62,37 @@ export function createWorld(seed) {
   };
 
   const cancel = (event) => Object.assign(event ?? {}, { isCancelled: true });
+  const timer = (ms, action, everyMs) =>
+    Object.assign(world.schedule(current, ms, action, everyMs), { isTimer: true });
   const replacements = [
-    [globalThis, "setTimeout", (action, ms = 0) => world.schedule(current, Math.max(1, ms), action)],
-    [globalThis, "setInterval", (action, ms) => world.schedule(current, ms, action, Math.ceil(ms))],
+    [globalThis, "setTimeout", (action, ms = 0, ...args) => timer(Math.max(1, ms), () => action(...args))],
+    [globalThis, "setInterval", (action, ms) => timer(ms, action, Math.ceil(ms))],
     [globalThis, "setImmediate", (action) => world.schedule(current, 0, action)],
     [globalThis, "clearTimeout", cancel],
     [globalThis, "clearInterval", cancel],
+    [globalThis, "clearImmediate", cancel],
     [Date, "now", () => EPOCH + world.now + current.skewMs],
     [performance, "now", () => world.now],
     [Math, "random", random],
     [crypto, "randomUUID", () => `token-${++ids}`],
+    [crypto.subtle, "digest", digest],
   ];
 
   async function step(event) {
     world.now = event.at;
     if (event.process.pausedUntil > world.now) {
-      enqueue(Object.assign(event, { at: event.process.pausedUntil }));
+      enqueue(Object.assign(event, { at: event.process.pausedUntil, isOverdue: event.isTimer }));
       return;
     }
-    if (event.everyMs) enqueue(Object.assign(event, { at: world.now + event.everyMs }));
+    if (event.everyMs) enqueue(Object.assign(event, { at: world.now + event.everyMs, isOverdue: false }));
     current = event.process;
     event.action();
     await realTurn();
   }
 
-  /** Runs `start`, and then every event until none is left. */
-  async function run(start) {
+  /** Runs `start`, and then every event until none is left. `fetch` stands in for the real one. */
+  async function run(start, fetch) {
+    replacements.push([globalThis, "fetch", fetch]);
     const originals = replacements.map(([owner, name]) => owner[name]);
     for (const [owner, name, replacement] of replacements) owner[name] = replacement;
     try {
