@@ -96,6 +96,32 @@ test("no helper leaves a listener on a long-lived signal, whether it succeeds or
   }
 });
 
+test("any number of calls share one listener on a signal, and all that are still waiting hear its abort", async () => {
+  const start = (signal) =>
+    range(12).flatMap(() => [
+      sleep(10, { signal }),
+      retry(() => after(10), { signal }),
+      withTimeout(() => after(10), "1m", { signal }),
+      createPool({ concurrency: 1 }).run(() => after(10), { signal }),
+      createSerialQueue().run(() => after(10), { signal }),
+      mapConcurrent([1], () => after(10), { concurrency: 1, signal }),
+      forEachChunked([1], () => after(10), { signal, now: () => 0 }),
+      latestOnly(() => after(10))(1, { signal }),
+      singleFlight()("a", () => after(10), { signal }),
+    ]);
+  const watched = watchedSignal();
+  const calls = start(watched.signal);
+  equal(watched.listeners.size, 1);
+  await Promise.all(calls);
+  equal(watched.listeners.size, 0);
+
+  const signal = abortAfter(5);
+  // One of them ends before the abort, which must leave the others listening.
+  const [, ...errors] = await Promise.all([sleep(1, { signal }), ...start(signal).map(failure)]);
+  for (const error of errors) same(error, signal.reason);
+  await after(10);
+});
+
 test("callers whose key is missing do not share a run, and a number is a key", async () => {
   const share = singleFlight();
   for (const key of [undefined, null, Number.NaN, {}]) await refuses(share(key, never), /key must be/);
