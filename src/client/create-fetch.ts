@@ -4,12 +4,13 @@ import { deriveSignal } from "../async/derive-signal.ts";
 import { RetryError } from "../async/retry-error.ts";
 import { sleep } from "../async/sleep.ts";
 import type { TaskContext } from "../async/task.ts";
-import { parseRetryAfter } from "../http/retry-after.ts";
 import { discard } from "./bodies.ts";
 import { deliver } from "./deliver.ts";
 import { noteKey } from "./keys.ts";
 import { type Fetch, type FetchOptions, type Settings, toSettings } from "./options.ts";
-import { type Prepared, prepare, repeatableBody } from "./prepare.ts";
+import { type Prepared, prepare } from "./prepare.ts";
+import { redirectableBody, repeatableBody } from "./request-body.ts";
+import { requestedWaitMs } from "./requested-wait.ts";
 import { judge, type Verdict } from "./verdict.ts";
 
 /** Waiting for a key's first run is free, so it has bounds of its own. Past the count it uses up attempts. */
@@ -31,14 +32,15 @@ async function exchange(
   signal: AbortSignal,
 ): Promise<Response> {
   const nextDelay = begin();
-  const body = await abortable(() => (isSafe ? repeatableBody(request, init.body) : undefined), signal);
-  const canRepeat = body !== undefined;
+  const chooseBody = isSafe ? repeatableBody : redirectableBody;
+  const body = await abortable(() => chooseBody(request, init.body), signal);
+  const canRepeat = isSafe && body !== undefined;
 
   async function ask({ signal }: TaskContext): Promise<Answer> {
     const terms = { ...init, headers: request.headers, body, signal } as RequestInit;
     // Whole in itself, for a `fetch` that looks only at its first argument.
     const response = await send(new Request(request, terms), terms);
-    const hintMs = parseRetryAfter(response.headers.get("retry-after"), now());
+    const hintMs = requestedWaitMs(response.headers, now());
     try {
       const verdict = await abortable(() => (canRepeat ? judge(response, !!key, hintMs) : "final"), signal);
       return { verdict, response, hintMs };

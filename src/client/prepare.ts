@@ -1,8 +1,6 @@
 import { matching } from "../support/options.ts";
-import { copyBody } from "./bodies.ts";
 
 const KEY_HEADER = "idempotency-key";
-const MAX_COPIED_BYTES = 1_048_576;
 
 export interface Prepared {
   request: Request;
@@ -26,20 +24,4 @@ export function prepare(
   }
   const key = headers.get(KEY_HEADER) || undefined;
   return { request, key, isSafe: !!key || /^(GET|HEAD|OPTIONS|QUERY|PUT|DELETE)$/i.test(method) };
-}
-
-/** Gives a body that is the same bytes each time it is sent, null for none, or nothing if it can go only once. */
-export async function repeatableBody(
-  request: Request,
-  given: RequestInit["body"],
-): Promise<BodyInit | null | undefined> {
-  // A Request does not tell what its body was made from. Firefox does not even tell whether it has one.
-  if (given == null) {
-    if (request.body) return copyBody(request, MAX_COPIED_BYTES);
-    return request.body === null || /^(GET|HEAD)$/.test(request.method) ? null : request.arrayBuffer();
-  }
-  if (typeof given === "string" || given instanceof Blob) return given;
-  if (given instanceof ReadableStream || Symbol.asyncIterator in Object(given)) return undefined;
-  // The caller may change a buffer or a form, and a form would get a new boundary each time.
-  return request.arrayBuffer();
 }

@@ -11,7 +11,8 @@ const DATE_FORMS = [
   `^${DAY} ${MONTH} (?<day>[ \\d]\\d) ${TIME} (?<year>\\d{4})$`,
 ];
 
-function parseDate(text: string, nowMs: number): number | undefined {
+/** Returns epoch milliseconds, or `undefined` if `text` is not an HTTP date. `nowMs` places a two-digit year. */
+export function parseHttpDate(text: string, nowMs: number): number | undefined {
   const parts = DATE_FORMS.map((form) => new RegExp(form).exec(text)?.groups).find(Boolean);
   if (!parts) return undefined;
   const { day, month, year, time } = parts as Record<"day" | "month" | "year" | "time", string>;
@@ -27,8 +28,16 @@ function parseDate(text: string, nowMs: number): number | undefined {
 }
 
 /**
- * Gives the milliseconds that a Retry-After value asks for, 0 for a date that has passed, or nothing if the
+ * Returns the milliseconds that a Retry-After value asks for, 0 for a date that has passed, or `undefined` if the
  * value is neither digits nor an HTTP date. `Date.parse` would accept `1.5`, and read asctime as local time.
+ *
+ * @example
+ * ```ts
+ * import { parseRetryAfter } from "edgeward";
+ *
+ * parseRetryAfter("120"); // 120000
+ * parseRetryAfter("soon"); // undefined
+ * ```
  */
 export function parseRetryAfter(
   text: string | null | undefined,
@@ -36,6 +45,6 @@ export function parseRetryAfter(
 ): number | undefined {
   const value = typeof text === "string" ? text.trim() : "";
   if (/^\d+$/.test(value)) return Math.min(Number(value) * 1000, Number.MAX_SAFE_INTEGER);
-  const dateMs = parseDate(value, nowMs);
+  const dateMs = parseHttpDate(value, nowMs);
   return dateMs === undefined ? undefined : Math.max(0, dateMs - nowMs);
 }

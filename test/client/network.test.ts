@@ -22,15 +22,18 @@ const ROUTES = {
   moved: (response) => response.writeHead(307, { location: "zipped" }).end(),
   zipped: (response) =>
     response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync("x".repeat(200_000))),
+  forward: (response) => response.writeHead(307, { location: "echo" }).end(),
+  echo: (response, _count, { type, body }) => response.end(JSON.stringify({ type, body })),
   stall: (response) => response.writeHead(200).write("part"),
 };
 
 const server = createServer(async (request, response) => {
   const { url, headers } = request;
   seen[url] ??= [];
-  const count = seen[url].push(`${headers["idempotency-key"]} ${await text(request)}`);
+  const body = await text(request);
+  const count = seen[url].push(`${headers["idempotency-key"]} ${body}`);
   response.on("close", () => closed.add(`${url} ${count}`));
-  ROUTES[url.split("/")[2]](response, count);
+  ROUTES[url.split("/")[2]](response, count, { type: headers["content-type"], body });
 });
 
 beforeAll(async () => {
@@ -65,6 +68,29 @@ describe.each(RUNTIMES)("over the network on %s", (runtime) => {
   test("a redirected, compressed response keeps its URL and its text", async () => {
     const { redirected, url, text } = await call("moved");
     expect([redirected, new URL(url).pathname, text.length]).toEqual([true, `/${runtime}/zipped`, 200_000]);
+  });
+
+  describe.each(["keyed", "unkeyed"])("a POST that meets a 307, %s,", (keying) => {
+    async function echoed(kind) {
+      const { status, text } = await call(`forward?body=${kind}&${keying}`);
+      expect(status, text).toBe(200);
+      return JSON.parse(text);
+    }
+
+    test("keeps its form", async () => {
+      const { type, body } = await echoed("form");
+      const form = await new Response(body, { headers: { "content-type": type } }).formData();
+      expect([form.get("item"), await form.get("note").text()]).toEqual(["tea", "no milk"]);
+    });
+
+    test.each([
+      ["bytes", { body: "order" }],
+      ["buffer", { body: "order" }],
+      ["blob", { body: "order", type: "text/x-order" }],
+      ["parameters", { body: "item=tea", type: expect.stringContaining("x-www-form-urlencoded") }],
+    ])("keeps a body of %s, and its type", async (kind, expected) => {
+      expect(await echoed(kind)).toEqual(expected);
+    });
   });
 
   test("an abort after the headers fails the body and frees the connection", async () => {

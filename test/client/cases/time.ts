@@ -6,6 +6,8 @@ import {
   equal,
   failure,
   never,
+  range,
+  START,
   same,
   test,
   watchedSignal,
@@ -24,12 +26,55 @@ for (const value of [
   });
 }
 
-for (const value of ["soon", "-5", "1.5", "0"]) {
+for (const value of ["soon", "-5", "1.", "1e3", "0", "0.0"]) {
   test(`Retry-After "${value}" gives the normal backoff`, async () => {
     const api = scripted([wait(503, value), reply(200)]);
     equal([await api.status(), api.each("at")], [200, [0, 100]]);
   });
 }
+
+for (const [value, waitMs] of [
+  ["1.997", 2000],
+  ["1.5", 2000],
+  ["3.0", 3000],
+  ["0.001", 1000],
+]) {
+  test(`Retry-After "${value}" is rounded up to whole seconds`, async () => {
+    const api = scripted([wait(429, value), reply(200)]);
+    equal([await api.status(), api.each("at")], [200, [0, waitMs]]);
+  });
+}
+
+const httpDate = (offsetMs) => new Date(START + offsetMs).toUTCString();
+
+for (const [clock, serverOffsetMs] of [
+  ["fast", -300_000],
+  ["slow", 300_000],
+]) {
+  test(`a Retry-After date counts from the response's Date, when the client's clock is ${clock}`, async () => {
+    const headers = { date: httpDate(serverOffsetMs), "retry-after": httpDate(serverOffsetMs + 2000) };
+    const api = scripted([reply(503, headers), reply(200)]);
+    equal([await api.status(), api.each("at")], [200, [0, 2000]]);
+  });
+}
+
+test("a Retry-After date counts from the client's clock when Date is malformed", async () => {
+  const api = scripted([reply(503, { date: "5", "retry-after": httpDate(2000) }), reply(200)]);
+  equal([await api.status(), api.each("at")], [200, [0, 2000]]);
+});
+
+test("25 calls at once put one listener on their signal, and its abort ends them all", async () => {
+  const watched = watchedSignal();
+  const api = scripted([() => after(10).then(reply(200))]);
+  const calls = range(25).map(() => api.status({ signal: watched.signal }));
+  await after(5);
+  equal(watched.listeners.size, 1);
+  equal([await Promise.all(calls), watched.listeners.size], [range(25).map(() => 200), 0]);
+
+  const signal = abortAfter(10);
+  const errors = await Promise.all(range(25).map(() => failure(scripted([never]).fetch(URL, { signal }))));
+  for (const error of errors) same(error, signal.reason);
+});
 
 test("a Retry-After beyond the time left or maxRetryAfter returns the response at once", async () => {
   for (const [value, options] of [
