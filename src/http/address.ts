@@ -36,15 +36,47 @@ function sharesPrefix(address: Address, network: Address, bits: number): boolean
   });
 }
 
+/** The /96 prefixes whose last 32 bits are an IPv4 host: mapped, translated (SIIT), and NAT64's well-known one. */
+const IPV4_PREFIXES = [MAPPED, [0, 0, 0, 0, 0xffff, 0], [0x64, 0xff9b, 0, 0, 0, 0]];
+const IPV4_COMPATIBLE = [0, 0, 0, 0, 0, 0];
+const LOCAL_NAT64 = [0x64, 0xff9b, 1];
+const SIX_TO_FOUR = [0x2002];
+const TEREDO = [0x2001, 0];
+
 /**
- * Gives what counts as one client: an IPv4 address, or an IPv6 /56, which is what one subscriber is given.
- * Gives nothing for text that is not an address.
+ * Returns the two groups of the IPv4 host that an address stands for, or `undefined` for a native IPv6 address.
+ * Counted by their /56, most of these forms would make one client of many, and 6to4 would make 256 of one.
+ */
+function embeddedIpv4(address: Address): [high: number, low: number] | undefined {
+  const [, second = 0, third = 0, , fifth, sixth, high = 0, low = 0] = address;
+  const startsWith = (prefix: number[]): boolean => sharesPrefix(address, prefix, prefix.length * 16);
+  if (IPV4_PREFIXES.some(startsWith)) return [high, low];
+  if (startsWith(SIX_TO_FOUR)) return [second, third];
+  // Teredo inverts the bits of its client's address.
+  if (startsWith(TEREDO)) return [high ^ 0xffff, low ^ 0xffff];
+  // No host's first octet is 0. That rules out `::1`, and NAT64 prefixes shorter than /96, which end in zeros.
+  const endsInHost = fifth === 0 && sixth === 0 && high >> 8 !== 0;
+  return endsInHost && (startsWith(IPV4_COMPATIBLE) || startsWith(LOCAL_NAT64)) ? [high, low] : undefined;
+}
+
+/**
+ * Returns what counts as one client: an IPv4 address, or an IPv6 /56, which is what one subscriber is given.
+ * An IPv6 address that stands for an IPv4 host counts as that host. Returns `undefined` if the text is no address.
+ *
+ * @example
+ * ```ts
+ * import { clientKey } from "edgeward";
+ *
+ * clientKey("[2001:db8:0:12ab::1]:443"); // "2001:db8:0:1200::/56"
+ * clientKey("64:ff9b::192.0.2.1"); // "192.0.2.1"
+ * ```
  */
 export function clientKey(address: string | null | undefined): string | undefined {
   const groups = parseAddress(address);
   if (!groups) return undefined;
-  const [a = 0, b = 0, c = 0, d = 0, , , high = 0, low = 0] = groups;
-  if (sharesPrefix(groups, MAPPED, 96)) return `${high >> 8}.${high & 255}.${low >> 8}.${low & 255}`;
+  const ipv4 = embeddedIpv4(groups);
+  if (ipv4) return `${ipv4[0] >> 8}.${ipv4[0] & 255}.${ipv4[1] >> 8}.${ipv4[1] & 255}`;
+  const [a = 0, b = 0, c = 0, d = 0] = groups;
   return `${[a, b, c, d & 0xff00].map((group) => group.toString(16)).join(":")}::/56`;
 }
 

@@ -1,3 +1,4 @@
+import { isObject } from "../support/options.ts";
 import { onWorkers } from "../support/runtime.ts";
 
 /** What the server knows that the request does not say. The adapters fill it in. */
@@ -18,15 +19,28 @@ interface ServerBindings {
     complete?: boolean;
     httpVersionMajor?: number;
   };
-  remoteAddr?: { hostname?: string };
+  remoteAddr?: { hostname?: string; transport?: string };
+}
+
+/** 240.0.0.0/4, from which no real client connects. */
+const PSEUDO_IPV4 = /^2(4\d|5[0-5])\./;
+
+/** Under Cloudflare's Pseudo IPv4 setting, an IPv6 client is given a made-up address, and its own moves aside. */
+function cloudflareAddress(headers: Headers): string | undefined {
+  const address = headers.get("cf-connecting-ip") ?? undefined;
+  return address && PSEUDO_IPV4.test(address) ? (headers.get("cf-connecting-ipv6") ?? address) : address;
 }
 
 /** The address that the platform itself vouches for. */
 export function peerAddress(request: Request, { address, env }: Platform): string | undefined {
-  // Cloudflare sets this header. Anywhere else, a client could have made it up.
-  if (onWorkers()) return address ?? request.headers.get("cf-connecting-ip") ?? undefined;
-  const bindings = env as ServerBindings | undefined;
-  return address ?? bindings?.incoming?.socket?.remoteAddress ?? bindings?.remoteAddr?.hostname;
+  if (address != null) return address;
+  // A server with sockets is not Workers, whatever its globals suggest, even if this socket has no address.
+  // On Workers `env` holds the app's bindings, and each member of a service binding is a function.
+  const { incoming, remoteAddr } = (env ?? {}) as ServerBindings;
+  if (isObject(incoming?.socket)) return incoming.socket.remoteAddress;
+  if (typeof (remoteAddr?.hostname ?? remoteAddr?.transport) === "string") return remoteAddr?.hostname;
+  // Cloudflare sets these headers. Anywhere else, a client could have made them up.
+  return onWorkers() ? cloudflareAddress(request.headers) : undefined;
 }
 
 /** The part of the path that Express takes off before an app that is mounted in it sees the URL. */
