@@ -53,9 +53,11 @@ export function rateLimitFields(
     if (dialect === "legacy" || dialect === "draft-6") {
       const prefix = dialect === "legacy" ? "X-RateLimit" : "RateLimit";
       const reset = toSeconds(resetMs(tightest) + (dialect === "legacy" ? nowMs : 0));
+      // A bucket can hold more than its limit, and readers of these fields subtract one number from the other.
+      const remaining = Math.min(tightest.remaining, tightest.limit);
       fields.push(
         [`${prefix}-Limit`, `${tightest.limit}`],
-        [`${prefix}-Remaining`, `${tightest.remaining}`],
+        [`${prefix}-Remaining`, `${remaining}`],
         [`${prefix}-Reset`, `${reset}`],
       );
       const items = quotas.flatMap(({ limit, windowMs }) =>
