@@ -11,7 +11,7 @@ export interface DrainLimits {
   claimFor?: Duration | undefined;
 }
 
-export interface Allowance {
+export interface DrainBudget {
   maxCalls: number;
   claimForMs: number;
 }
@@ -19,7 +19,7 @@ export interface Allowance {
 /** With fewer, a drain could not claim a job and still have the calls to finish it. */
 const MIN_CALLS = 16;
 
-export function toAllowance(name: string, limits: DrainLimits = {}, defaults: Allowance): Allowance {
+export function toDrainBudget(name: string, limits: DrainLimits = {}, defaults: DrainBudget): DrainBudget {
   checkNames(name, limits, ["maxCalls", "claimFor"]);
   return {
     maxCalls: wholeNumber(`${name}.maxCalls`, limits.maxCalls ?? defaults.maxCalls, MIN_CALLS, 10_000_000),
@@ -30,11 +30,11 @@ export function toAllowance(name: string, limits: DrainLimits = {}, defaults: Al
 /** Drains one queue after another. The first is picked at random, so that a busy one cannot starve the rest. */
 export async function drainInTurn<Env>(
   queues: readonly DrivenQueue<Env>[],
-  allowance: Allowance,
+  budget: DrainBudget,
 ): Promise<void> {
-  const endsAt = performance.now() + allowance.claimForMs;
+  const endsAt = performance.now() + budget.claimForMs;
   const first = Math.floor(Math.random() * queues.length);
-  let { maxCalls } = allowance;
+  let { maxCalls } = budget;
   for (const queue of [...queues.slice(first), ...queues.slice(0, first)]) {
     const claimFor = Math.ceil(endsAt - performance.now());
     if (claimFor < 1 || maxCalls < MIN_CALLS) return;

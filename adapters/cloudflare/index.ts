@@ -2,7 +2,7 @@ import { peerAddress } from "../../src/http/platform.ts";
 import { checkNames } from "../../src/support/options.ts";
 import { type App, type Fetch, toFetch } from "../shared/app.ts";
 import { checkQueues, type DrivenQueue, logDrainFailure } from "../shared/queues.ts";
-import { type DrainLimits, drainInTurn, toAllowance } from "./drains.ts";
+import { type DrainLimits, drainInTurn, toDrainBudget } from "./drains.ts";
 
 export type { App, DrainLimits };
 
@@ -21,21 +21,21 @@ export interface Worker<Env> {
   scheduled?(controller: unknown, env: Env): Promise<void>;
 }
 
-/** Gives a Worker's default export, which passes the app its bindings, `waitUntil` and the client's address. */
+/** Returns a Worker's default export, which passes the app its bindings, `waitUntil` and the client's address. */
 export function worker<Env = unknown>(app: App<Env>, options: WorkerOptions<Env> = {}): Worker<Env> {
   checkNames("worker's options", options, ["queues", "afterEnqueue", "scheduled"]);
   const fetch = toFetch(app, (request) => peerAddress(request, {}));
   const queues = checkQueues(options.queues);
-  const onCron = toAllowance("scheduled", options.scheduled, { maxCalls: 30, claimForMs: 50_000 });
+  const onCron = toDrainBudget("scheduled", options.scheduled, { maxCalls: 30, claimForMs: 50_000 });
   const afterEnqueue =
     options.afterEnqueue !== false &&
-    toAllowance("afterEnqueue", options.afterEnqueue, { maxCalls: 20, claimForMs: 5000 });
+    toDrainBudget("afterEnqueue", options.afterEnqueue, { maxCalls: 20, claimForMs: 5000 });
   if (queues.length === 0) return { fetch };
 
   const runnable = queues.filter((queue) => queue.hasHandler);
   // A queue cannot tell which request enqueued, so the next one to end in this isolate does the drain.
-  const fresh = new Set<DrivenQueue<Env>>();
-  for (const queue of runnable) queue.onEnqueue(() => fresh.add(queue));
+  const withNewJobs = new Set<DrivenQueue<Env>>();
+  for (const queue of runnable) queue.onEnqueue(() => withNewJobs.add(queue));
 
   return {
     async fetch(request, env, context) {
@@ -43,9 +43,9 @@ export function worker<Env = unknown>(app: App<Env>, options: WorkerOptions<Env>
       try {
         return await fetch(request, env, context);
       } finally {
-        if (afterEnqueue && fresh.size > 0)
-          context.waitUntil(drainInTurn([...fresh], afterEnqueue).catch(logDrainFailure));
-        fresh.clear();
+        if (afterEnqueue && withNewJobs.size > 0)
+          context.waitUntil(drainInTurn([...withNewJobs], afterEnqueue).catch(logDrainFailure));
+        withNewJobs.clear();
       }
     },
 

@@ -12,31 +12,31 @@ export type Cron = (
 
 const MINUTE_MS = 60_000;
 
-/** Drains after an enqueue, when a retry or a delay is due, and each minute. Gives what stops it. */
+/** Drains after an enqueue, when a retry or a delay is due, and each minute. Returns a function that stops it. */
 export function driveQueue(queue: DrivenQueue, cron: Cron | undefined): () => Promise<void> {
   const stopping = new AbortController();
   const { signal } = stopping;
   let draining: Promise<void> | undefined;
-  let isWanted = false;
+  let isDrainRequested = false;
   let timer: ReturnType<typeof setTimeout> | undefined;
 
-  async function drainWhileWanted(): Promise<void> {
+  async function drainWhileRequested(): Promise<void> {
     let nextInMs = Infinity;
     clearTimeout(timer);
     do {
       // With a store in memory, the job would otherwise run before its 202 is sent.
       await new Promise<void>(nextTurn);
-      isWanted = false;
+      isDrainRequested = false;
       const report = await queue.drain({ signal }).catch(logDrainFailure);
       nextInMs = report?.nextInMs ?? Infinity;
-    } while (isWanted && !signal.aborted);
+    } while (isDrainRequested && !signal.aborted);
     draining = undefined;
     if (!signal.aborted && nextInMs < MINUTE_MS) timer = setTimeout(drain, nextInMs);
   }
 
   function drain(): Promise<void> {
-    isWanted = true;
-    draining ??= drainWhileWanted();
+    isDrainRequested = true;
+    draining ??= drainWhileRequested();
     return draining;
   }
 

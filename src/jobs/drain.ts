@@ -5,10 +5,10 @@ import { type Duration, toMs } from "../support/duration.ts";
 import { ignore } from "../support/errors.ts";
 import { checkNames, invalid, wholeNumber } from "../support/options.ts";
 import { onWorkers } from "../support/runtime.ts";
-import type { Runner } from "./options.ts";
-import { capacityFor, hasSpareCalls } from "./ration.ts";
-import type { Ending } from "./run-job.ts";
-import { Shift } from "./shift.ts";
+import { capacityFor, hasSpareCalls } from "./call-budget.ts";
+import { JobDispatcher } from "./dispatcher.ts";
+import type { WorkerSettings } from "./options.ts";
+import type { AttemptResult } from "./run-job.ts";
 
 /** Each of these stops a drain from starting jobs. It still waits for those that it has started. */
 export interface DrainOptions {
@@ -22,17 +22,22 @@ export interface DrainOptions {
 }
 
 /** How many attempts ended in each way. */
-export interface DrainReport extends Record<Ending, number> {
+export interface DrainReport extends Record<AttemptResult, number> {
   /** What is left of `maxCalls`. */
   callsLeft: number;
   /** When another drain may find work: 0 if this one stopped at a limit, `Infinity` if nothing is expected. */
   nextInMs: number;
 }
 
-/** Where calls are not rationed, one long job does not keep a drain from those that fall due meanwhile. */
-const LOOK_AGAIN_MS = 30_000;
+/** A drain with no limit on its calls polls while a long job runs, to start the jobs that fall due meanwhile. */
+const MAX_POLL_INTERVAL_MS = 30_000;
+/**
+ * Workers queues a fetch while six others await their headers. With one fetch for each job, this leaves a
+ * connection free for renewals, which would otherwise wait behind the handlers until the leases ended.
+ */
+const MAX_JOBS_ON_WORKERS = 5;
 
-export async function drain(runner: Runner, options: DrainOptions = {}): Promise<DrainReport> {
+export async function drain(settings: WorkerSettings, options: DrainOptions = {}): Promise<DrainReport> {
   checkNames("drain's options", options, ["maxJobs", "claimFor", "maxCalls", "signal"]);
   const { maxJobs, claimFor, maxCalls, signal } = options;
   let jobsLeft = maxJobs === undefined ? Infinity : wholeNumber("maxJobs", maxJobs);
@@ -41,35 +46,37 @@ export async function drain(runner: Runner, options: DrainOptions = {}): Promise
   if (signal !== undefined && typeof signal?.aborted !== "boolean")
     invalid("signal", "an AbortSignal", signal);
 
-  const shift = new Shift(runner, Math.min(runner.concurrency, capacityFor(calls)), calls);
-  const { budget } = shift.scope;
+  const platformLimit = onWorkers() ? MAX_JOBS_ON_WORKERS : Infinity;
+  const capacity = Math.min(settings.concurrency, capacityFor(calls), platformLimit);
+  const dispatcher = new JobDispatcher(settings, capacity, calls);
+  const { budget } = dispatcher.scope;
   const mayClaim = (): boolean =>
-    jobsLeft > 0 && hasSpareCalls(shift.scope) && performance.now() < endsAt && !signal?.aborted;
+    jobsLeft > 0 && hasSpareCalls(dispatcher.scope) && performance.now() < endsAt && !signal?.aborted;
   // On Workers, one request must not wake another.
-  const stopListening = onWorkers() ? ignore : runner.onEnqueue(shift.wake);
-  const stopWatching = onAbort(signal, shift.wake);
+  const stopListening = onWorkers() ? ignore : settings.onEnqueue(dispatcher.wake);
+  const stopWatching = onAbort(signal, dispatcher.wake);
 
   let nextInMs = 0;
   try {
     while (mayClaim()) {
       let pauseMs = Infinity;
-      if (shift.room > 0) {
-        const batch = await shift.claim(jobsLeft);
+      if (dispatcher.room > 0) {
+        const batch = await dispatcher.claim(jobsLeft);
         jobsLeft -= batch.jobs.length;
-        if (shift.isIdle && !shift.hasNews) {
+        if (dispatcher.isIdle && !dispatcher.shouldClaimAgain) {
           nextInMs = batch.nextInMs;
           break;
         }
-        if (calls === Infinity) pauseMs = Math.min(batch.nextInMs, LOOK_AGAIN_MS);
+        if (calls === Infinity) pauseMs = Math.min(batch.nextInMs, MAX_POLL_INTERVAL_MS);
       }
-      await shift.pause(pauseMs);
+      await dispatcher.pause(pauseMs);
     }
   } catch (error) {
-    throw reportFailure(shift.scope, "claim", error);
+    throw reportFailure(dispatcher.scope, "claim", error);
   } finally {
     stopListening();
     stopWatching();
-    await shift.finish();
+    await dispatcher.finish();
   }
-  return { ...shift.endings, callsLeft: Math.max(0, budget.callsLeft), nextInMs };
+  return { ...dispatcher.results, callsLeft: Math.max(0, budget.callsLeft), nextInMs };
 }

@@ -2,15 +2,14 @@ import { reportFailure } from "../store/call-scope.ts";
 import { keepLease } from "../store/lease.ts";
 import { ignore } from "../support/errors.ts";
 import { invalid } from "../support/options.ts";
+import { hasSpareCalls, type JobScope } from "./call-budget.ts";
 import { toJson } from "./json.ts";
-import type { Runner } from "./options.ts";
-import { hasSpareCalls, type JobScope } from "./ration.ts";
-import type { Attempt } from "./store.ts";
+import type { WorkerSettings } from "./options.ts";
+import { type JobAttempt, MAX_PROGRESS_BYTES } from "./store.ts";
 
-const MAX_PROGRESS_BYTES = 1024;
 const PROGRESS_EVERY_MS = 250;
 
-export interface LeaseTerms {
+export interface JobLeaseOptions {
   id: string;
   token: string;
   /** When the claim was sent, by `performance.now`. The store's lease began no sooner. */
@@ -25,20 +24,24 @@ export interface LeaseTerms {
  */
 export class JobLease {
   /** Replaced and never changed, since a call that is resent must say the same. */
-  attempt: Attempt;
-  readonly #runner: Runner;
+  attempt: JobAttempt;
+  readonly #settings: WorkerSettings;
   readonly #scope: JobScope;
   readonly #onLost: () => void;
   readonly #stopRenewing: () => void;
   #isHeld = true;
   #heldUntil = -Infinity;
-  #lapseTimer: ReturnType<typeof setTimeout> | undefined;
-  #pauseTimer: ReturnType<typeof setTimeout> | undefined;
+  #expiryTimer: ReturnType<typeof setTimeout> | undefined;
+  #throttleTimer: ReturnType<typeof setTimeout> | undefined;
 
-  constructor(runner: Runner, { id, token, claimedAt, remainingMs, onLost }: LeaseTerms, scope: JobScope) {
-    const { leaseMs } = runner;
+  constructor(
+    settings: WorkerSettings,
+    { id, token, claimedAt, remainingMs, onLost }: JobLeaseOptions,
+    scope: JobScope,
+  ) {
+    const { leaseMs } = settings;
     this.attempt = { id, token, progress: "", revision: 0 };
-    this.#runner = runner;
+    this.#settings = settings;
     this.#scope = scope;
     this.#onLost = onLost;
     const renew = (extraMs: number): Promise<boolean> => this.#renew(leaseMs + extraMs);
@@ -55,14 +58,14 @@ export class JobLease {
       toJson("progress", value, MAX_PROGRESS_BYTES) ??
       invalid("progress", "at most 1 KiB of JSON", typeof value);
     this.attempt = { ...this.attempt, progress, revision: this.attempt.revision + 1 };
-    return this.#pauseTimer === undefined ? this.#sendProgress().catch(ignore) : Promise.resolve();
+    return this.#throttleTimer === undefined ? this.#sendProgress().catch(ignore) : Promise.resolve();
   };
 
   end(): void {
     this.#isHeld = false;
     this.#stopRenewing();
-    clearTimeout(this.#lapseTimer);
-    clearTimeout(this.#pauseTimer);
+    clearTimeout(this.#expiryTimer);
+    clearTimeout(this.#throttleTimer);
   }
 
   readonly #lose = (): void => {
@@ -74,12 +77,12 @@ export class JobLease {
   #holdUntil(time: number): void {
     if (!this.#isHeld || time <= this.#heldUntil) return;
     this.#heldUntil = time;
-    clearTimeout(this.#lapseTimer);
-    this.#lapseTimer = setTimeout(this.#lose, Math.max(0, time - performance.now()));
+    clearTimeout(this.#expiryTimer);
+    this.#expiryTimer = setTimeout(this.#lose, Math.max(0, time - performance.now()));
   }
 
   async #renew(leaseMs: number): Promise<boolean> {
-    const { store, name } = this.#runner;
+    const { store, name } = this.#settings;
     const sentAt = performance.now();
     const isOwner = await store.renew(name, this.attempt, leaseMs, this.#scope);
     if (isOwner) this.#holdUntil(sentAt + leaseMs);
@@ -87,15 +90,15 @@ export class JobLease {
   }
 
   async #sendProgress(): Promise<void> {
-    // Where calls are short, progress waits for a renewal or for the end.
+    // When few calls are left, progress is sent with the next renewal or with the outcome.
     if (!this.#isHeld || !hasSpareCalls(this.#scope)) return;
     const { revision } = this.attempt;
-    this.#pauseTimer = setTimeout(() => {
-      this.#pauseTimer = undefined;
+    this.#throttleTimer = setTimeout(() => {
+      this.#throttleTimer = undefined;
       if (this.attempt.revision > revision) this.#sendProgress().catch(ignore);
     }, PROGRESS_EVERY_MS);
     try {
-      if (!(await this.#renew(this.#runner.leaseMs))) this.#lose();
+      if (!(await this.#renew(this.#settings.leaseMs))) this.#lose();
     } catch (error) {
       reportFailure(this.#scope, "progress", error);
     }

@@ -2,9 +2,7 @@
 import { encodeUtf8 } from "../support/bytes.ts";
 import { EdgewardError } from "../support/errors.ts";
 
-export const MAX_VALUE_BYTES = 64 * 1024;
-
-/** Gives nothing for a value of more than `maxBytes`. */
+/** Returns `undefined` if the JSON is larger than `maxBytes`, and throws if the value is not JSON data. */
 export function toJson(name: string, value: unknown, maxBytes: number): string | undefined {
   let text: string | undefined;
   try {

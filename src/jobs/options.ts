@@ -21,7 +21,7 @@ export type JobHandler<Payload, Result, Env> = (
   context: JobContext<Env>,
 ) => Result | PromiseLike<Result>;
 
-/** `job-lost`: the attempt's outcome was not saved, after a takeover or for want of the store. */
+/** `job-lost` means that the outcome was not saved: another worker took over, or the store was unreachable. */
 export type JobEvent =
   | StoreEvent
   | { type: "job-done" | "job-lost"; id: string; attempt: number }
@@ -72,7 +72,7 @@ export interface QueueSettings {
 }
 
 /** What workers need of a queue. */
-export interface Runner extends QueueSettings {
+export interface WorkerSettings extends QueueSettings {
   store: JobStore;
   handler: JobHandler<unknown, unknown, unknown>;
   env: unknown;

@@ -5,11 +5,12 @@ import { digestOf } from "../support/digest.ts";
 import { MAX_STORED_MS, toMs } from "../support/duration.ts";
 import { EdgewardError, ignore } from "../support/errors.ts";
 import { checkNames, optionalFunction, requiredFunction, wholeNumber } from "../support/options.ts";
+import { readDeadPage } from "./dead-page.ts";
 import { drain } from "./drain.ts";
 import { JobRefusedError } from "./errors.ts";
-import { fromJson, MAX_VALUE_BYTES, toJson, unreadable } from "./json.ts";
-import { type QueueOptions, type Runner, toQueueSettings } from "./options.ts";
-import { checkJobStore, type JobRecord, type JobStore } from "./store.ts";
+import { fromJson, toJson, unreadable } from "./json.ts";
+import { type QueueOptions, toQueueSettings, type WorkerSettings } from "./options.ts";
+import { checkJobStore, type JobRecord, type JobStore, MAX_VALUE_BYTES } from "./store.ts";
 import type { JobStatus, JobUser, Queue } from "./types.ts";
 import { work } from "./work.ts";
 
@@ -33,7 +34,7 @@ export function createQueue<Payload = unknown, Result = unknown, Env = unknown>(
 ): Queue<Payload, Result, Env> {
   const settings = toQueueSettings(options);
   const { name, maxBacklog, maxPerUser, emit } = settings;
-  const handler = optionalFunction("handler", options.handler) as Runner["handler"] | undefined;
+  const handler = optionalFunction("handler", options.handler) as WorkerSettings["handler"] | undefined;
   const source = options.store;
   const listeners = new Set<() => void>();
   let madeStore = typeof source === "function" ? undefined : checkJobStore(source);
@@ -63,7 +64,7 @@ export function createQueue<Payload = unknown, Result = unknown, Env = unknown>(
     return () => void listeners.delete(listener);
   }
 
-  function runner(): Runner {
+  function workerSettings(): WorkerSettings {
     return {
       ...settings,
       handler: requiredFunction("the handler of a queue that runs jobs", handler),
@@ -77,21 +78,21 @@ export function createQueue<Payload = unknown, Result = unknown, Env = unknown>(
     name,
     hasHandler: handler !== undefined,
     onEnqueue,
-    drain: async (limits) => drain(runner(), limits),
-    work: (limits) => work(runner(), limits),
+    drain: async (limits) => drain(workerSettings(), limits),
+    work: (limits) => work(workerSettings(), limits),
     counts: () => call("counts", (scope) => store().counts(name, scope)),
 
     bind(env) {
       binding = { env };
     },
 
-    async enqueue(value, terms = {}) {
-      checkNames("enqueue's options", terms, ["id", "user", "delay"]);
-      const owner = ownerOf(terms.user);
-      const delayMs = toMs("delay", terms.delay ?? 0, 0, MAX_STORED_MS);
+    async enqueue(value, enqueueOptions = {}) {
+      checkNames("enqueue's options", enqueueOptions, ["id", "user", "delay"]);
+      const owner = ownerOf(enqueueOptions.user);
+      const delayMs = toMs("delay", enqueueOptions.delay ?? 0, 0, MAX_STORED_MS);
       const token = crypto.randomUUID();
       // Stored jobs are found by this digest, so its derivation never changes.
-      const given = terms.id === undefined ? token : checkId("id", terms.id);
+      const given = enqueueOptions.id === undefined ? token : checkId("id", enqueueOptions.id);
       const id = digestOf("job", store().prefix, name, owner, given).slice(0, 32);
       const payload = toJson("payload", value, MAX_VALUE_BYTES);
       if (payload === undefined) throw new JobRefusedError("payload-too-large");
@@ -103,9 +104,9 @@ export function createQueue<Payload = unknown, Result = unknown, Env = unknown>(
       return { id };
     },
 
-    async status(id, asker) {
-      if (asker !== undefined) checkNames("status's options", asker, ["user"]);
-      const owner = asker && ownerOf(asker.user);
+    async status(id, caller) {
+      if (caller !== undefined) checkNames("status's options", caller, ["user"]);
+      const owner = caller && ownerOf(caller.user);
       if (!isJobId(id) || owner === "") return undefined;
       const record = await call("status", (scope) => store().inspect(name, id, scope));
       if (record === "unreadable") throw unreadable();
@@ -116,7 +117,7 @@ export function createQueue<Payload = unknown, Result = unknown, Env = unknown>(
       checkNames("dead's options", page, ["offset", "limit"]);
       const offset = wholeNumber("offset", page.offset ?? 0, 0, 100_000);
       const limit = wholeNumber("limit", page.limit ?? 20, 1, 50);
-      const records = await call("dead", (scope) => store().listDead(name, offset, limit, scope));
+      const records = await call("dead", (scope) => readDeadPage(store(), name, { offset, limit }, scope));
       return records.map((record) => ({ ...record, payload: fromJson(record.payload) as Payload }));
     },
 

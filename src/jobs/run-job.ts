@@ -2,67 +2,66 @@
 import { persist } from "../store/persist.ts";
 import { MAX_STORED_MS, toMs } from "../support/duration.ts";
 import { EdgewardError, timeoutError } from "../support/errors.ts";
+import type { JobScope } from "./call-budget.ts";
 import { FatalJobError } from "./errors.ts";
 import { JobLease } from "./job-lease.ts";
-import { fromJson, MAX_VALUE_BYTES, toJson } from "./json.ts";
-import type { QueueSettings, Runner } from "./options.ts";
-import type { JobScope } from "./ration.ts";
-import type { ClaimedJob, Outcome } from "./store.ts";
+import { fromJson, toJson } from "./json.ts";
+import type { QueueSettings, WorkerSettings } from "./options.ts";
+import { type ClaimedJob, type JobOutcome, MAX_ERROR_LENGTH, MAX_VALUE_BYTES } from "./store.ts";
 
-/** How an attempt ended. `lost`: its outcome was not saved. */
-export type Ending = "done" | "retried" | "dead" | "lost";
+/** How an attempt ended. `lost` means that its outcome was not saved. */
+export type AttemptResult = "done" | "retried" | "dead" | "lost";
 
-type Run = { result: string } | { error: unknown };
+type HandlerResult = { result: string } | { error: unknown };
 
 /** The longest that an aborted handler keeps its place. It gets no longer than its time limit, either. */
-const MAX_WIND_DOWN_MS = 5000;
+const MAX_GRACE_MS = 5000;
 const SAVE_FOR_MS = 30_000;
-const MAX_ERROR_LENGTH = 1000;
 
 export async function runJob(
-  runner: Runner,
+  settings: WorkerSettings,
   job: ClaimedJob,
   claim: { token: string; claimedAt: number },
   scope: JobScope,
-): Promise<Ending> {
-  const { store, name, timeoutMs, emit } = runner;
+): Promise<AttemptResult> {
+  const { store, name, timeoutMs, emit } = settings;
   const { id, attempt } = job;
   const startedAt = performance.now();
-  if (startedAt >= claim.claimedAt + runner.leaseMs) {
+  if (startedAt >= claim.claimedAt + settings.leaseMs) {
     emit({ type: "job-lost", id, attempt });
     return "lost";
   }
 
   const controller = new AbortController();
-  const windDownMs = Math.min(timeoutMs, MAX_WIND_DOWN_MS);
+  const graceMs = Math.min(timeoutMs, MAX_GRACE_MS);
   let abort = (_reason: Error): void => {};
-  const remainingMs = (): number => Math.max(0, startedAt + timeoutMs + windDownMs - performance.now());
+  const remainingMs = (): number => Math.max(0, startedAt + timeoutMs + graceMs - performance.now());
   const onLost = (): void => abort(new EdgewardError("lease-lost", "edgeward: the job's lease has ended"));
-  const lease = new JobLease(runner, { ...claim, id, remainingMs, onLost }, scope);
+  const lease = new JobLease(settings, { ...claim, id, remainingMs, onLost }, scope);
 
-  const run = await new Promise<Run>((resolve) => {
+  const run = await new Promise<HandlerResult>((resolve) => {
     const { signal } = controller;
     let timer = setTimeout(
       () => abort(timeoutError(`edgeward: the job ran for over ${timeoutMs} ms`)),
       timeoutMs,
     );
-    const end = (ending?: Run): void => {
+    const end = (ending?: HandlerResult): void => {
       clearTimeout(timer);
       abort = () => {};
-      // What a handler gives after an abort may be half of its work.
+      // What a handler returns after an abort may be half of its work.
       resolve(ending && !signal.aborted ? ending : { error: signal.reason });
     };
     abort = (reason) => {
       if (signal.aborted) return;
       clearTimeout(timer);
-      timer = setTimeout(end, windDownMs);
+      timer = setTimeout(end, graceMs);
       controller.abort(reason);
     };
-    callHandler(runner, job, signal, lease).then(end);
+    callHandler(settings, job, signal, lease).then(end);
   });
 
   try {
-    const outcome = outcomeOf(run, attempt, runner);
+    const outcome = outcomeOf(run, attempt, settings);
     const last = lease.attempt;
     const isSaved = await persist(scope, "settle", SAVE_FOR_MS, () =>
       store.settle(name, last, outcome, scope),
@@ -79,15 +78,15 @@ export async function runJob(
 }
 
 async function callHandler(
-  runner: Runner,
+  settings: WorkerSettings,
   job: ClaimedJob,
   signal: AbortSignal,
   lease: JobLease,
-): Promise<Run> {
-  const { handler, env } = runner;
+): Promise<HandlerResult> {
+  const { handler, env } = settings;
   const { id, attempt } = job;
   try {
-    return toRun(
+    return toHandlerResult(
       await handler(fromJson(job.payload), { id, attempt, signal, env, progress: lease.progress }),
     );
   } catch (error) {
@@ -96,7 +95,7 @@ async function callHandler(
 }
 
 /** A result that cannot be stored is fatal: another attempt would repeat the work and end the same way. */
-function toRun(value: unknown): Run {
+function toHandlerResult(value: unknown): HandlerResult {
   try {
     const result = toJson("result", value, MAX_VALUE_BYTES);
     if (result !== undefined) return { result };
@@ -106,7 +105,7 @@ function toRun(value: unknown): Run {
   return { error: new FatalJobError("edgeward: the job ran, but its result is not JSON of at most 64 KiB") };
 }
 
-function outcomeOf(run: Run, attempt: number, settings: QueueSettings): Outcome {
+function outcomeOf(run: HandlerResult, attempt: number, settings: QueueSettings): JobOutcome {
   const { resultTtlMs, maxAttempts, maxDead } = settings;
   if ("result" in run) return { state: "done", result: run.result, ttlMs: resultTtlMs };
   const { message = run.error, fatal } = Object(run.error) as { message?: unknown; fatal?: unknown };

@@ -11,11 +11,21 @@ export type JobState = "queued" | "running" | "done" | "dead";
 export const RECEIPT_MS = 120_000;
 /** The most jobs that one claim takes, and the most ended leases that it looks at. */
 export const MAX_BATCH = 32;
+/** The largest payload or result, as JSON. */
+export const MAX_VALUE_BYTES = 64 * 1024;
+export const MAX_PROGRESS_BYTES = 1024;
+/** A longer error message is cut to this many UTF-16 units. */
+export const MAX_ERROR_LENGTH = 1000;
+/**
+ * A claim, or a page of the dead list, adds no further job once its payloads and errors have reached this
+ * size. So it always has room for one job, and exceeds this by less than one.
+ */
+export const REPLY_CUTOFF_BYTES = 256 * 1024;
 /** The error of an attempt that its worker never reported on. */
 export const LEASE_ENDED = "The lease ended: the worker died, stalled or could not reach the store.";
 
 export interface NewJob {
-  /** Names this call. */
+  /** Identifies this call, so that a duplicate of it can be recognised. */
   token: string;
   id: string;
   /** The digest of the user, or empty. */
@@ -27,14 +37,14 @@ export interface NewJob {
 }
 
 /** `accepted` also when the store has a job with that id already. */
-export type Acceptance = "accepted" | "queue-full" | "too-many-jobs";
+export type EnqueueResult = "accepted" | "queue-full" | "too-many-jobs";
 
-export interface ClaimRequest {
-  /** Names this call, and then the owner of the jobs that it takes. */
+export interface JobClaimRequest {
+  /** Identifies this call, and then the owner of the jobs that it takes. */
   token: string;
   /** At most `MAX_BATCH`. */
   maxJobs: number;
-  /** Whether the worker can take a suspect. It runs one at most. */
+  /** Whether the worker has no job running, and so could run a suspect alone. */
   takesSuspect: boolean;
   concurrency: number;
   leaseMs: number;
@@ -47,13 +57,14 @@ export interface ClaimedJob {
   attempt: number;
   payload: string;
   /**
-   * Its lease ended on an attempt after the first, so it may be what kills workers. Suspects are kept apart,
-   * or one would use up the attempts of every job that was claimed with it.
+   * Whether the job must run alone in its worker, because it may be what kills workers. That is so if its lease
+   * ended on an attempt after the first, or if its lease ended and only one attempt is left. Otherwise one such
+   * job would use up the attempts of every job that runs beside it.
    */
   isSuspect: boolean;
 }
 
-export interface Batch {
+export interface ClaimedBatch {
   jobs: ClaimedJob[];
   /** The jobs that this claim found with their last lease ended, and moved to the dead list. */
   buried: { id: string; attempt: number }[];
@@ -62,7 +73,7 @@ export interface Batch {
 }
 
 /** One attempt's hold on a job, with the latest that its handler has reported. */
-export interface Attempt {
+export interface JobAttempt {
   id: string;
   token: string;
   progress: string;
@@ -70,7 +81,7 @@ export interface Attempt {
   revision: number;
 }
 
-export type Outcome =
+export type JobOutcome =
   | { state: "done"; result: string; ttlMs: number }
   | { state: "queued"; error: string; delayMs: number }
   | { state: "dead"; error: string; maxDead: number };
@@ -107,21 +118,22 @@ export interface JobStore {
   readonly prefix: string;
   /** Epoch milliseconds: the `now` option, or else this machine's clock. */
   now(): number;
-  enqueue(queue: string, job: NewJob, scope: CallScope): Promise<Acceptance>;
+  enqueue(queue: string, job: NewJob, scope: CallScope): Promise<EnqueueResult>;
   /**
    * Takes jobs whose lease has ended, then jobs that are due, as far as `concurrency` allows, and counts an
-   * attempt for each. A repeat gives those that the token still holds, with their leases renewed.
+   * attempt for each. It takes nothing beside a suspect, and nothing that is behind one that is waiting. A
+   * repeat returns the jobs that the token still holds, with their leases renewed.
    */
-  claim(queue: string, request: ClaimRequest, scope: CallScope): Promise<Batch>;
-  /** Saves progress and makes the lease last at least `leaseMs` more. False once it has ended. */
-  renew(queue: string, attempt: Attempt, leaseMs: number, scope: CallScope): Promise<boolean>;
-  /** Ends the attempt. False, with nothing changed, after a takeover. */
-  settle(queue: string, attempt: Attempt, outcome: Outcome, scope: CallScope): Promise<boolean>;
+  claim(queue: string, request: JobClaimRequest, scope: CallScope): Promise<ClaimedBatch>;
+  /** Saves progress and makes the lease last at least `leaseMs` more. Returns false if the lease has ended. */
+  renew(queue: string, attempt: JobAttempt, leaseMs: number, scope: CallScope): Promise<boolean>;
+  /** Ends the attempt. After a takeover, it changes nothing and returns false. */
+  settle(queue: string, attempt: JobAttempt, outcome: JobOutcome, scope: CallScope): Promise<boolean>;
   inspect(queue: string, id: string, scope: CallScope): Promise<JobRecord | "absent" | "unreadable">;
   counts(queue: string, scope: CallScope): Promise<JobCounts>;
-  /** Newest first. */
+  /** Lists the newest first, and stops early at `REPLY_CUTOFF_BYTES`. */
   listDead(queue: string, offset: number, limit: number, scope: CallScope): Promise<DeadRecord[]>;
-  /** Queues a dead job again, with no attempts counted. False if it is not dead. `token` names this call. */
+  /** Queues a dead job again, with no attempts counted. Returns false if it is not dead. */
   redrive(queue: string, id: string, token: string, scope: CallScope): Promise<boolean>;
 }
 

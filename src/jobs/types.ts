@@ -43,12 +43,12 @@ export interface Queue<Payload = unknown, Result = unknown, Env = unknown> {
   readonly hasHandler: boolean;
   /** Resolves once the job is stored. Rejects with a `JobRefusedError` or a `StoreError`. */
   enqueue(payload: Payload, options?: EnqueueOptions): Promise<{ id: string }>;
-  /** Nothing if the job is unknown or has expired, or if `owner` is given and the job is not that user's. */
+  /** Returns `undefined` if the job is unknown, has expired, or does not belong to the given `owner`. */
   status(id: string, owner?: { user: JobUser }): Promise<JobStatus<Result> | undefined>;
   counts(): Promise<JobCounts>;
   /** A page of the dead list, newest first. `limit` is 20 by default, and 50 at most. */
   dead(page?: { offset?: number | undefined; limit?: number | undefined }): Promise<DeadJob<Payload>[]>;
-  /** Queues a dead job again, with all of its attempts. False if it is not dead. */
+  /** Queues a dead job again, with all of its attempts. Returns false if it is not dead. */
   redrive(id: string): Promise<boolean>;
   /** Runs what is due, as far as `concurrency` allows, and then returns. */
   drain(options?: DrainOptions): Promise<DrainReport>;
@@ -56,6 +56,6 @@ export interface Queue<Payload = unknown, Result = unknown, Env = unknown> {
   work(options?: WorkOptions): JobWorker;
   /** Gives a `store` function and the handler their `env`. The Cloudflare adapter calls it. */
   bind(env: Env): void;
-  /** For drivers: calls `listener` after each job that this object enqueues. Returns what removes it. */
+  /** For drivers: calls `listener` after each job that this object enqueues. Returns a function that removes it. */
   onEnqueue(listener: () => void): () => void;
 }

@@ -4,8 +4,8 @@ import { type Duration, toMs } from "../support/duration.ts";
 import { ignore } from "../support/errors.ts";
 import { checkNames, wholeNumber } from "../support/options.ts";
 import { nextTurn } from "../support/runtime.ts";
-import type { Runner } from "./options.ts";
-import { Shift } from "./shift.ts";
+import { JobDispatcher } from "./dispatcher.ts";
+import type { WorkerSettings } from "./options.ts";
 
 export interface WorkOptions {
   /** The most jobs that this worker runs at once. Default: the queue's `concurrency`. */
@@ -21,25 +21,25 @@ export interface JobWorker {
 
 const FIRST_IDLE_MS = 50;
 
-export function work(runner: Runner, options: WorkOptions = {}): JobWorker {
+export function work(settings: WorkerSettings, options: WorkOptions = {}): JobWorker {
   checkNames("work's options", options, ["concurrency", "maxIdle"]);
-  const capacity = wholeNumber("concurrency", options.concurrency ?? runner.concurrency, 1, 10_000);
+  const capacity = wholeNumber("concurrency", options.concurrency ?? settings.concurrency, 1, 10_000);
   const cap = toMs("maxIdle", options.maxIdle ?? 5000, 2, 86_400_000);
   const idleDelay = backoff({ base: FIRST_IDLE_MS, cap, jitter: "equal" });
-  const shift = new Shift(runner, Math.min(capacity, runner.concurrency), Infinity);
-  const stopListening = runner.onEnqueue(shift.wake);
+  const dispatcher = new JobDispatcher(settings, Math.min(capacity, settings.concurrency), Infinity);
+  const stopListening = settings.onEnqueue(dispatcher.wake);
   let isStopped = false;
   let emptyPolls = 0;
   let endTurn = ignore;
 
-  /** Gives the wait before the next poll. */
+  /** Claims jobs, and returns the wait before the next poll. */
   async function poll(): Promise<number> {
     try {
-      const { jobs, nextInMs } = await shift.claim();
+      const { jobs, nextInMs } = await dispatcher.claim();
       if (jobs.length > 0) emptyPolls = 0;
       return Math.min(nextInMs, idleDelay(++emptyPolls));
     } catch (error) {
-      if (error instanceof StoreError) reportFailure(shift.scope, "claim", error);
+      if (error instanceof StoreError) reportFailure(dispatcher.scope, "claim", error);
       else console.error("edgeward: a worker could not claim jobs", error);
       return idleDelay(++emptyPolls);
     }
@@ -47,7 +47,7 @@ export function work(runner: Runner, options: WorkOptions = {}): JobWorker {
 
   async function run(): Promise<void> {
     while (!isStopped) {
-      const wasWoken = await shift.pause(shift.room > 0 ? await poll() : Infinity);
+      const wasWoken = await dispatcher.pause(dispatcher.room > 0 ? await poll() : Infinity);
       if (isStopped || !wasWoken) continue;
       // A store in memory answers within microtasks, so a backlog would run before any 202, timer or signal.
       await new Promise<void>((resolve) => {
@@ -55,7 +55,7 @@ export function work(runner: Runner, options: WorkOptions = {}): JobWorker {
         nextTurn(resolve);
       });
     }
-    await shift.finish();
+    await dispatcher.finish();
   }
 
   const stopped = run();
@@ -63,7 +63,7 @@ export function work(runner: Runner, options: WorkOptions = {}): JobWorker {
     stop() {
       isStopped = true;
       stopListening();
-      shift.wake();
+      dispatcher.wake();
       endTurn();
       return stopped;
     },

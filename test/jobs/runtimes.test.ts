@@ -54,6 +54,23 @@ test("on workerd each cron run stays within its subrequests, and together they c
   for (const { id } of jobs) expect(await queue.status(id)).toMatchObject({ state: "done", attempts: 1 });
 });
 
+test("on workerd a drain runs five jobs at once, which leaves a connection for renewals", async () => {
+  const held = [];
+  const gate = createServer((_request, response) => held.push(response)).listen(0, "127.0.0.1");
+  onTestFinished(() => void gate.close().closeAllConnections());
+  await once(gate, "listening");
+  const { url } = await stage.launchEntry("workerd", "test/jobs/fixtures/busy-worker.ts", { PREFIX: "six" });
+  const queue = queueOf("six");
+  for (let job = 0; job < 8; job++) await queue.enqueue(`http://127.0.0.1:${gate.address().port}`);
+
+  const draining = fetch(url);
+  await until(() => held.length >= 5);
+  expect(await queue.counts()).toMatchObject({ running: 5, queued: 3 });
+  gate.on("request", (_request, response) => response.end());
+  for (const response of held) response.end();
+  expect(await (await draining).json()).toMatchObject({ done: 8, lost: 0 });
+});
+
 test("with Deno.cron, Deno takes the registration, runs jobs and stops", async () => {
   const { url, token } = stage.redis;
   const env = { UPSTASH_REDIS_REST_URL: url, UPSTASH_REDIS_REST_TOKEN: token, PREFIX: "deno-cron" };

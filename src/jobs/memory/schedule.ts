@@ -1,16 +1,16 @@
-interface Entry<Item> {
+interface ScheduledItem<Item> {
   item: Item;
   dueAt: number;
   place: number;
 }
 
-function isBefore(a: Entry<unknown>, b: Entry<unknown>): boolean {
+function isBefore(a: ScheduledItem<unknown>, b: ScheduledItem<unknown>): boolean {
   return (a.dueAt - b.dueAt || a.place - b.place) < 0;
 }
 
 /** Items by due time, and then by arrival. A binary heap, so a long backlog costs little more than a short. */
 export class Schedule<Item> {
-  readonly #heap: Entry<Item>[] = [];
+  readonly #heap: ScheduledItem<Item>[] = [];
   #arrivals = 0;
 
   get size(): number {
@@ -33,10 +33,10 @@ export class Schedule<Item> {
     this.#heap[at] = entry;
   }
 
-  /** There must be one. */
+  /** Removes and returns the first item. The schedule must not be empty. */
   takeFirst(): Item {
     const { item } = this.#at(0);
-    const last = this.#heap.pop() as Entry<Item>;
+    const last = this.#heap.pop() as ScheduledItem<Item>;
     let at = 0;
     for (let child = 1; child < this.size; child = 2 * at + 1) {
       if (child + 1 < this.size && isBefore(this.#at(child + 1), this.#at(child))) child++;
@@ -48,7 +48,7 @@ export class Schedule<Item> {
     return item;
   }
 
-  #at(index: number): Entry<Item> {
-    return this.#heap[index] as Entry<Item>;
+  #at(index: number): ScheduledItem<Item> {
+    return this.#heap[index] as ScheduledItem<Item>;
   }
 }

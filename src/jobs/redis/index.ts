@@ -1,27 +1,26 @@
 import { connect, type RedisOptions } from "../../store/redis/connection.ts";
+import { invalid, isObject, wholeNumber } from "../../support/options.ts";
 import { remoteJobStore } from "../remote.ts";
 import type { JobStore } from "../store.ts";
-import { renew, settle } from "./attempt.ts";
-import { claim } from "./claim.ts";
-import { enqueue, redrive } from "./enqueue.ts";
-import { counts, inspect, listDead } from "./inspect.ts";
-import { type RedisQueue, redisQueue } from "./keys.ts";
+import { scriptJobStore } from "./scripts.ts";
 
-/** Queues on Upstash, or on any Redis that speaks its REST protocol. It takes `redisStore`'s options. */
-export function redisJobStore(options: RedisOptions): JobStore {
-  const { prefix, timeoutMs, now, run } = connect(options);
-  const open = (name: string): RedisQueue => redisQueue(run, prefix, name);
-  const scripts: JobStore = {
-    prefix,
-    now,
-    enqueue: (name, ...args) => enqueue(open(name), ...args),
-    claim: (name, ...args) => claim(open(name), ...args),
-    renew: (name, ...args) => renew(open(name), ...args),
-    settle: (name, ...args) => settle(open(name), ...args),
-    inspect: (name, ...args) => inspect(open(name), ...args),
-    counts: (name, ...args) => counts(open(name), ...args),
-    listDead: (name, ...args) => listDead(open(name), ...args),
-    redrive: (name, ...args) => redrive(open(name), ...args),
-  };
-  return remoteJobStore(scripts, timeoutMs);
+export interface RedisJobStoreOptions extends RedisOptions {
+  /**
+   * The most that one queue's unfinished and dead jobs may hold. They share one Redis record, which Upstash's
+   * smaller plans limit to 100 MB. Past this, `enqueue` refuses with `queue-full`. Default 80 MiB.
+   */
+  maxBytes?: number | undefined;
+}
+
+const DEFAULT_MAX_BYTES = 80 * 2 ** 20;
+/** Any one job fits in an empty queue of this size. */
+const LOWEST_MAX_BYTES = 128 * 1024;
+
+/** Queues on Upstash, or on any Redis that speaks its REST protocol. It also takes `redisStore`'s options. */
+export function redisJobStore(options: RedisJobStoreOptions = {}): JobStore {
+  if (!isObject(options) || Array.isArray(options)) invalid("the Redis options", "an object", options);
+  const { maxBytes = DEFAULT_MAX_BYTES, ...connectionOptions } = options;
+  wholeNumber("maxBytes", maxBytes, LOWEST_MAX_BYTES);
+  const connection = connect(connectionOptions);
+  return remoteJobStore(scriptJobStore(connection, maxBytes), connection.timeoutMs);
 }

@@ -1,17 +1,21 @@
 /** The scripts that only read. They are scripts because a replica may answer a plain read with older data. */
 import type { CallScope } from "../../store/call-scope.ts";
-import type { DeadRecord, JobCounts, JobRecord } from "../store.ts";
+import { type DeadRecord, type JobCounts, type JobRecord, REPLY_CUTOFF_BYTES } from "../store.ts";
 import { JOBS } from "./jobs.lua.ts";
 import type { RedisQueue } from "./keys.ts";
 
 /**
- * KEYS   6 the job's result
+ * KEYS   8 the job's result
  * ARGV   3 id
  * Reply  "absent", "unreadable", or state, attempts, owner, progress, and the result or error
  */
 const INSPECT = `${JOBS}
-local job = parse(redis.call("HGET", JOBS, ARGV[3]) or unexpired(redis.call("GET", KEYS[6])))
-if not job or job.state == "unreadable" then return { job and job.state or "absent" } end
+local resultKey = KEYS[8]
+local id = ARGV[3]
+
+local job = readJob(id) or parseResult(redis.call("GET", resultKey))
+if not job then return { "absent" } end
+if job.state == "unreadable" then return { "unreadable" } end
 return { job.state, job.attempts, job.owner, job.progress, job.outcome }`;
 
 const STATES: unknown[] = ["queued", "running", "done", "dead"];
@@ -35,9 +39,15 @@ export function inspect(
 const COUNTS = `${JOBS}
 local now = readTime()
 local due = redis.call("ZCOUNT", DUE, "-inf", whole(now))
-local age = due > 0 and now - redis.call("ZRANGE", DUE, 0, 0, "WITHSCORES")[2] or 0
 local delayed = redis.call("ZCARD", DUE) - due
-return { "counts", due, delayed, redis.call("ZCARD", RUNNING), redis.call("ZCARD", DEAD), whole(age) }`;
+local running = redis.call("ZCARD", RUNNING)
+local dead = redis.call("ZCARD", DEAD)
+local oldestAgeMs = 0
+if due > 0 then
+  local firstDueAt = redis.call("ZRANGE", DUE, 0, 0, "WITHSCORES")[2]
+  oldestAgeMs = now - tonumber(firstDueAt)
+end
+return { "counts", due, delayed, running, dead, whole(oldestAgeMs) }`;
 
 export function counts(queue: RedisQueue, scope: CallScope): Promise<JobCounts> {
   return queue.run(COUNTS, queue.shared, [], scope, ([tag, queued, delayed, running, dead, age]) =>
@@ -53,16 +63,19 @@ export function counts(queue: RedisQueue, scope: CallScope): Promise<JobCounts> 
  * Reply  "dead"; then id, time of death, attempts, error and payload of each job that can be read
  */
 const LIST_DEAD = `${JOBS}
+local offset = tonumber(ARGV[3])
+local limit = tonumber(ARGV[4])
+
 local reply = { "dead" }
-local page = redis.call("ZREVRANGE", DEAD, ARGV[3], whole(ARGV[3] + ARGV[4] - 1), "WITHSCORES")
+local replyBytes = 0
+local page = redis.call("ZREVRANGE", DEAD, whole(offset), whole(offset + limit - 1), "WITHSCORES")
 for index = 1, #page, 2 do
-  local id = page[index]
-  local stored = redis.call("HMGET", JOBS, id, id .. ":payload")
-  local job = parse(stored[1])
+  local job = readJobWithPayload(page[index])
+  local diedAt = tonumber(page[index + 1])
   if job and job.state == "dead" then
-    for _, value in ipairs({ id, whole(page[index + 1] + 0), job.attempts, job.outcome, stored[2] or "" }) do
-      reply[#reply + 1] = value
-    end
+    append(reply, { job.id, whole(diedAt), job.attempts, job.outcome, job.payload })
+    replyBytes = replyBytes + #job.outcome + #job.payload
+    if replyBytes >= ${REPLY_CUTOFF_BYTES} then break end
   end
 end
 return reply`;

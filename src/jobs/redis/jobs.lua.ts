@@ -1,85 +1,96 @@
 import { CLOCK } from "../../store/redis/clock.lua.ts";
-import { RECEIPT_MS } from "../store.ts";
 
 /**
- * The start of every job script.
+ * The start of every job script: the queue's keys, and the functions that read a job.
  *
- * KEYS   1 due: `<place>:<id>` by due time, 2 running: ids by the end of their lease, 3 dead: ids by time,
- *        4 jobs: a record under `<id>` and a payload under `<id>:payload`, 5 users: unfinished jobs by owner
+ * KEYS   1 due       `<place>:<id>` by due time
+ *        2 running   ids by the end of their lease
+ *        3 dead      ids by time of death
+ *        4 jobs      a record under `<id>`, and a payload under `<id>:payload`
+ *        5 users     the number of unfinished jobs of each owner
+ *        6 overflow  the records that Redis refused to write to `jobs`
+ *        7 bytes     the size of `jobs`, as size.lua.ts counts it
  *
  * A record is three lines: `1|state|attempts|token|owner|revision`, the progress, and the result or error.
- * `parse` gives nothing for no record, and the state "unreadable" for another format. A result is a record
- * behind `expiresAt|`, which is 0 unless the clock is the caller's.
+ * `parse` returns nil if there is no record, and the state "unreadable" if it has another format.
  *
- * A script that fails keeps its earlier writes, so each reads a key, which tests its type, before it writes
- * any. `checkTypes` is for the keys that it would not otherwise read.
+ * A result is `expiresAt|` and a record. `expiresAt` is 0 unless the clock is the caller's.
+ *
+ * An overflow entry is the first line of the record that it replaces, and then the new record. Version 0.1.0
+ * writes only to `jobs`, so an entry is out of date once that first line no longer matches.
  */
 export const JOBS = `${CLOCK}
-local DUE, RUNNING, DEAD, JOBS, USERS = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local DUE = KEYS[1]
+local RUNNING = KEYS[2]
+local DEAD = KEYS[3]
+local JOBS = KEYS[4]
+local USERS = KEYS[5]
+local OVERFLOW = KEYS[6]
+local BYTES = KEYS[7]
 
-local function whole(number) return string.format("%.0f", number) end
+local function whole(number)
+  return string.format("%.0f", number)
+end
+
+local function append(list, values)
+  for _, value in ipairs(values) do
+    list[#list + 1] = value
+  end
+end
+
+local function scoreOf(key, member)
+  local score = redis.call("ZSCORE", key, member)
+  return score and tonumber(score)
+end
 
 local function parse(text)
   if not text then return nil end
-  local state, attempts, token, owner, revision, progress, restAt =
+  local state, attempts, token, owner, revision, progress, outcomeAt =
     string.match(text, "^1|(%a+)|(%d+)|([^|]*)|([^|]*)|(%d+)\\n([^\\n]*)\\n()")
   if not state then return { state = "unreadable" } end
+  local outcome = string.sub(text, outcomeAt)
   return {
-    state = state, attempts = attempts + 0, token = token, owner = owner, revision = revision + 0,
-    progress = progress, outcome = string.sub(text, restAt),
+    state = state,
+    attempts = tonumber(attempts),
+    token = token,
+    owner = owner,
+    revision = tonumber(revision),
+    progress = progress,
+    outcome = outcome,
+    storedTextBytes = #progress + #outcome,
   }
 end
 
-local function format(job)
-  local head = table.concat({ "1", job.state, whole(job.attempts), job.token, job.owner, whole(job.revision) }, "|")
-  return head .. "\\n" .. job.progress .. "\\n" .. job.outcome
+local function parseResult(text)
+  if not text then return nil end
+  local expiresAt, recordAt = string.match(text, "^(%d+)|()")
+  if not expiresAt then return parse(text) end
+  local hasExpired = clock and expiresAt ~= "0" and tonumber(expiresAt) <= clock
+  if hasExpired then return nil end
+  return parse(string.sub(text, recordAt))
 end
 
-local function unexpired(result)
-  local expiresAt, recordAt = string.match(result or "", "^(%d+)|()")
-  if not expiresAt then return result end
-  if clock and expiresAt ~= "0" and expiresAt + 0 <= clock then return nil end
-  return string.sub(result, recordAt)
+-- Takes the record that the jobs hash holds, and returns the job as it is now.
+local function currentJob(id, record)
+  if not record then return nil end
+  local firstLine = string.match(record, "^[^\\n]*") .. "\\n"
+  local overflow = redis.call("HGET", OVERFLOW, id)
+  local isInOverflow = overflow and string.sub(overflow, 1, #firstLine) == firstLine
+  local job = parse(isInOverflow and string.sub(overflow, #firstLine + 1) or record)
+  job.id = id
+  job.firstLine = firstLine
+  job.isInOverflow = isInOverflow
+  return job
 end
 
-local function checkTypes(sortedSet, hash)
-  if sortedSet then redis.call("ZCARD", sortedSet) end
-  if hash then redis.call("HLEN", hash) end
+local function readJob(id)
+  return currentJob(id, redis.call("HGET", JOBS, id))
 end
 
-local function leaveReceipt(key, answer)
-  redis.call("SET", key, answer, "PX", whole(${RECEIPT_MS} + slack))
-end
-
--- Redis orders equal scores by member, so the place keeps jobs of one millisecond in their order of arrival.
-local function schedule(id, dueAt)
-  local score = whole(dueAt)
-  local last = redis.call("ZREVRANGEBYSCORE", DUE, score, score, "LIMIT", 0, 1)[1]
-  local place = (last and tonumber(string.sub(last, 1, 8)) or 0) + 1
-  redis.call("ZADD", DUE, score, string.format("%08.0f", place) .. ":" .. id)
-end
-
-local function countFor(owner, change)
-  if owner ~= "" and redis.call("HINCRBY", USERS, owner, change) <= 0 then redis.call("HDEL", USERS, owner) end
-end
-
-local function finish(id, job)
-  redis.call("ZREM", RUNNING, id)
-  countFor(job.owner, -1)
-end
-
--- Each death is dated after the one before, which keeps the list in order.
-local function bury(id, job, now, maxDead)
-  local last = redis.call("ZRANGE", DEAD, -1, -1, "WITHSCORES")[2]
-  job.state = "dead"
-  finish(id, job)
-  redis.call("HSET", JOBS, id, format(job))
-  redis.call("ZADD", DEAD, whole(math.max(now, last and last + 1 or 0)), id)
-  local excess = math.min(redis.call("ZCARD", DEAD) - maxDead, 100)
-  if excess <= 0 then return end
-  for _, oldest in ipairs(redis.call("ZRANGE", DEAD, 0, excess - 1)) do
-    redis.call("ZREM", DEAD, oldest)
-    redis.call("HDEL", JOBS, oldest, oldest .. ":payload")
-  end
+local function readJobWithPayload(id)
+  local fields = redis.call("HMGET", JOBS, id, id .. ":payload")
+  local job = currentJob(id, fields[1])
+  if job then job.payload = fields[2] or "" end
+  return job
 end
 `;

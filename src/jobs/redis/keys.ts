@@ -6,15 +6,19 @@ export interface RedisQueue {
   run: RunScript;
   /** The keys that every script is given first, in the order in which `JOBS` names them. */
   shared: readonly string[];
+  recountKey: string;
   resultKey(id: string): string;
   receiptKey(token: string): string;
 }
+
+const SHARED_KEYS = ["due", "running", "dead", "jobs", "users", "overflow", "bytes"];
 
 export function redisQueue(run: RunScript, prefix: string, name: string): RedisQueue {
   const base = `${prefix}:{queue:${name}}`;
   return {
     run,
-    shared: ["due", "running", "dead", "jobs", "users"].map((part) => `${base}:${part}`),
+    shared: SHARED_KEYS.map((part) => `${base}:${part}`),
+    recountKey: `${base}:recount`,
     resultKey: (id) => `${base}:result:${id}`,
     receiptKey: (token) => `${base}:receipt:${token}`,
   };

@@ -1,25 +1,25 @@
-/** How jobs that run at once share a budget of calls, which is how Workers rations subrequests. */
+/** Workers limits an invocation's subrequests, so the jobs of one drain share a budget of calls to the store. */
 import { LAST_CALLS } from "../store/budget.ts";
 import type { CallScope } from "../store/call-scope.ts";
 
-/** The calls that any budget keeps back cover a last renewal and a save for this many jobs. */
+/** The calls that every budget reserves cover a last renewal and a save for this many jobs. */
 const COVERED_JOBS = 3;
 
 export interface JobScope extends CallScope {
-  /** The budget less what further jobs need for the same. Whoever decides that calls are short reads this. */
+  /** The budget, less a last renewal and a save for each job beyond `COVERED_JOBS`. */
   readonly spendable: { readonly callsLeft: number };
 }
 
-/** A generous budget runs more jobs at once. */
+/** Returns how many jobs may run at once on a budget of this many calls. */
 export function capacityFor(calls: number): number {
   return Math.max(COVERED_JOBS, Math.floor(calls / 10));
 }
 
 export function spendableOf(budget: CallScope["budget"], capacity: number): JobScope["spendable"] {
-  const keptBack = 2 * Math.max(0, capacity - COVERED_JOBS);
+  const reserved = 2 * Math.max(0, capacity - COVERED_JOBS);
   return {
     get callsLeft() {
-      return budget.callsLeft - keptBack;
+      return budget.callsLeft - reserved;
     },
   };
 }
