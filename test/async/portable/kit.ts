@@ -15,8 +15,17 @@ test.onRealTime = (name, body) => {
   cases.set(name, body);
 };
 
-const show = (value) =>
-  JSON.stringify(value, (_, part) => (part === undefined || Number.isNaN(part) ? `<${part}>` : part));
+/** Spells out the values that JSON would write as `{}` or `null`, or leave out, so that different ones differ. */
+function spellOut(_key, part) {
+  if (part === undefined || (typeof part === "number" && !Number.isFinite(part))) return `<${part}>`;
+  if (part instanceof Map) return { "<Map>": [...part] };
+  if (part instanceof Set) return { "<Set>": [...part] };
+  if (part instanceof Error)
+    return { "<Error>": [part.name, part.message, part.cause, part.errors, { ...part }] };
+  return part;
+}
+
+const show = (value) => JSON.stringify(value, spellOut);
 
 export function equal(actual, expected) {
   if (show(actual) !== show(expected)) throw new Error(`expected ${show(expected)}, got ${show(actual)}`);
