@@ -8,16 +8,26 @@ export interface BackoffOptions {
   base?: Duration | undefined;
   /** No delay is longer. Default 10 s. */
   cap?: Duration | undefined;
-  /** Default `"full"`: anywhere from nothing to the whole delay. */
+  /** Default `"full"`: anywhere from zero to the whole delay. */
   jitter?: Jitter | undefined;
-  /** Gives a number from 0 up to 1. Default `Math.random`. */
+  /** Returns a number from 0 up to 1. Default `Math.random`. */
   random?: (() => number) | undefined;
 }
 
 /** The milliseconds to wait after failed attempt number `attempt`, given the wait before that one. */
 export type Backoff = (attempt: number, previousMs?: number) => number;
 
-/** Exponential backoff: `min(cap, base * 2^(attempt - 1))`, with jitter. */
+/**
+ * Returns an exponential backoff: `min(cap, base * 2^(attempt - 1))`, with jitter.
+ *
+ * @example
+ * ```ts
+ * import { backoff } from "edgeward/async";
+ *
+ * const delayAfter = backoff({ base: "1s", cap: "5s", jitter: "none" });
+ * console.log([1, 2, 3, 4].map((attempt) => delayAfter(attempt))); // [1000, 2000, 4000, 5000]
+ * ```
+ */
 export function backoff(options: BackoffOptions = {}): Backoff {
   checkNames("backoff", options, ["base", "cap", "jitter", "random"]);
   const baseMs = toMs("backoff.base", options.base ?? 100, 0);

@@ -4,13 +4,13 @@ import { onAbort } from "./abort.ts";
 export interface DerivedSignal {
   signal: AbortSignal;
   abort(reason: unknown): void;
-  /** Lets go of the parent and of the timer, and aborts nothing. */
+  /** Stops following the parent and clears the timer, without aborting. */
   dispose(): void;
 }
 
 /**
- * A signal that aborts with `parent`, or after `timeoutMs`. `AbortSignal.any` and `AbortSignal.timeout` cannot
- * be disposed of, and on Node 20 they leak under a parent that lives long.
+ * Returns a signal that aborts with `parent`, or after `timeoutMs`. `AbortSignal.any` and `AbortSignal.timeout`
+ * cannot be disposed of, and on Node 20 they leak under a parent that lives long.
  */
 export function deriveSignal(parent: AbortSignal | null | undefined, timeoutMs = Infinity): DerivedSignal {
   const controller = new AbortController();

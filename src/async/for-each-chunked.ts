@@ -12,13 +12,22 @@ export interface ChunkOptions {
   chunkTime?: Duration | undefined;
   /** Stops before the next item. */
   signal?: AbortSignal | undefined;
-  /** Gives milliseconds. Default `performance.now`. */
+  /** Returns the time in milliseconds. Default `performance.now`. */
   now?: (() => number) | undefined;
 }
 
 /**
  * Visits items in order, and between chunks lets timers, I/O and rendering run. Awaiting a promise would
  * not: microtasks all run before any of those.
+ *
+ * @example
+ * ```ts
+ * import { forEachChunked } from "edgeward/async";
+ *
+ * let total = 0;
+ * await forEachChunked([1, 2, 3, 4], (item) => (total += item), { chunkSize: 2 });
+ * console.log(total); // 10
+ * ```
  */
 export async function forEachChunked<Item>(
   items: Items<Item>,

@@ -1,10 +1,10 @@
 import { invalid } from "../support/options.ts";
 
 /** What tasks are grouped by. A number and its digits are the same key, as they are the same user. */
-export type Key = string | number;
+export type TaskKey = string | number;
 
-/** Refuses anything else: an id that is missing would put every caller under one key. */
-export function toKey(key: unknown): string {
+/** Throws for anything but a string or a number, since a missing id would put every caller under one key. */
+export function toTaskKey(key: unknown): string {
   return typeof key === "string" || Number.isFinite(key)
     ? String(key)
     : invalid("key", "a string or a number", key);

@@ -1,95 +1,101 @@
 /**
- * Places, handed out in order of arrival. A pool is one lane of many places, and a serial queue many lanes of one.
+ * A first-in, first-out semaphore for each key. A pool has one key with many permits, and a serial queue has many
+ * keys with one permit each.
  *
- * A task that ends hands over its place and never starts the next, which on Workers has to run in its own
- * request. There, too, a request can vanish while it runs or waits, so those that wait sweep the lanes.
+ * A task that ends hands over its permit and never starts the next task, which on Workers has to run in its own
+ * request. A request there can also vanish while it runs or waits, so waiters remove those whose heartbeat has stopped.
  */
 import { EdgewardError } from "../support/errors.ts";
 import { requiredFunction, wholeNumber } from "../support/options.ts";
 import { abortable } from "./abortable.ts";
 import { deriveSignal } from "./derive-signal.ts";
-import { beat, type Pulse, waitForHandover } from "./shared-work.ts";
-import { sweeper } from "./sweeper.ts";
+import { type Heartbeat, startHeartbeat, waitForHandover } from "./shared-work.ts";
+import { createSweeper } from "./sweeper.ts";
 import type { Task } from "./task.ts";
 
-interface Ticket extends Pulse {
+/** One task's hold on a permit, or its wait for one. */
+interface Acquisition extends Heartbeat {
   key: string | undefined;
-  /** False if it was swept away, and has to join again should it be alive after all. */
-  handOver?(hasPlace: boolean): void;
+  /** Ends the wait. `hasPermit` is false if the waiter was taken for dead, and has to queue again. */
+  handOver?(hasPermit: boolean): void;
 }
 
-interface Lane {
+interface KeyQueue {
   running: number;
-  waiting: Set<Ticket>;
+  waiting: Set<Acquisition>;
 }
 
-export interface Lanes {
+export interface KeyedSemaphore {
   run<Result>(key: string | undefined, task: Task<Result>, signal: AbortSignal | undefined): Promise<Result>;
   readonly running: number;
   readonly waiting: number;
 }
 
-export function createLanes(places: number, maxWaiting = 10_000, maxLanes = 1): Lanes {
+export function createKeyedSemaphore(
+  permitsPerKey: number,
+  maxWaiting = 10_000,
+  maxKeys = 1,
+): KeyedSemaphore {
   wholeNumber("maxWaiting", maxWaiting, 0, 100_000);
-  const lanes = new Map<Ticket["key"], Lane>();
-  const tickets = new Set<Ticket>();
+  const queues = new Map<Acquisition["key"], KeyQueue>();
+  const acquisitions = new Set<Acquisition>();
   let running = 0;
-  const sweep = sweeper(tickets, (stopped) => {
-    leave(stopped);
+  const sweep = createSweeper(acquisitions, (stopped) => {
+    release(stopped);
     stopped.handOver?.(false);
   });
 
-  function fill(lane: Lane): void {
-    for (const next of lane.waiting) {
-      if (lane.running >= places) break;
-      lane.waiting.delete(next);
-      lane.running++;
+  function grantPermits(queue: KeyQueue): void {
+    for (const next of queue.waiting) {
+      if (queue.running >= permitsPerKey) break;
+      queue.waiting.delete(next);
+      queue.running++;
       running++;
       next.handOver?.(true);
     }
   }
 
-  function join(ticket: Ticket): void {
+  function acquire(acquisition: Acquisition): void {
     sweep();
-    const lane = lanes.get(ticket.key) ?? { running: 0, waiting: new Set() };
-    const isFull = lane.running
-      ? lane.running >= places && tickets.size - running >= maxWaiting
-      : lanes.size >= maxLanes;
+    const queue = queues.get(acquisition.key) ?? { running: 0, waiting: new Set() };
+    const isFull = queue.running
+      ? queue.running >= permitsPerKey && acquisitions.size - running >= maxWaiting
+      : queues.size >= maxKeys;
     if (isFull) throw new EdgewardError("queue-full", "edgeward: there is no room for another task to wait");
-    lanes.set(ticket.key, lane);
-    tickets.add(ticket);
-    lane.waiting.add(ticket);
-    fill(lane);
+    queues.set(acquisition.key, queue);
+    acquisitions.add(acquisition);
+    queue.waiting.add(acquisition);
+    grantPermits(queue);
   }
 
-  function leave(ticket: Ticket): void {
-    if (!tickets.delete(ticket)) return;
-    const lane = lanes.get(ticket.key) as Lane;
-    if (lane.waiting.delete(ticket)) return;
-    lane.running--;
+  function release(acquisition: Acquisition): void {
+    if (!acquisitions.delete(acquisition)) return;
+    const queue = queues.get(acquisition.key) as KeyQueue;
+    if (queue.waiting.delete(acquisition)) return;
+    queue.running--;
     running--;
-    fill(lane);
-    if (!lane.running) lanes.delete(ticket.key);
+    grantPermits(queue);
+    if (!queue.running) queues.delete(acquisition.key);
   }
 
-  async function takeTurn<Result>(
-    key: Ticket["key"],
+  async function runWithPermit<Result>(
+    key: Acquisition["key"],
     task: Task<Result>,
     signal: AbortSignal,
   ): Promise<Result> {
-    const ticket: Ticket = { key, beats: 0 };
-    const stopBeating = beat(ticket);
-    const enlist = (handOver: (hasPlace: boolean) => void): void => {
-      ticket.handOver = handOver;
-      join(ticket);
+    const acquisition: Acquisition = { key, beats: 0 };
+    const stopHeartbeat = startHeartbeat(acquisition);
+    const register = (handOver: (hasPermit: boolean) => void): void => {
+      acquisition.handOver = handOver;
+      acquire(acquisition);
     };
     try {
-      while (!(await waitForHandover(enlist, sweep, signal)));
+      while (!(await waitForHandover(register, sweep, signal)));
       signal.throwIfAborted();
       return await task({ signal, attempt: 1 });
     } finally {
-      stopBeating();
-      leave(ticket);
+      stopHeartbeat();
+      release(acquisition);
     }
   }
 
@@ -97,14 +103,14 @@ export function createLanes(places: number, maxWaiting = 10_000, maxLanes = 1): 
     async run(key, task, parent) {
       requiredFunction("task", task);
       const { signal, dispose } = deriveSignal(parent);
-      // A caller that aborts leaves at once, but a task that has started keeps its place until it ends.
-      return abortable(() => takeTurn(key, task, signal), signal).finally(dispose);
+      // A caller that aborts leaves at once, but a task that has started keeps its permit until it ends.
+      return abortable(() => runWithPermit(key, task, signal), signal).finally(dispose);
     },
     get running() {
       return running;
     },
     get waiting() {
-      return tickets.size - running;
+      return acquisitions.size - running;
     },
   };
 }

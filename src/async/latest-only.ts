@@ -5,13 +5,25 @@ import { type DerivedSignal, deriveSignal } from "./derive-signal.ts";
 import type { RunOptions } from "./pool.ts";
 import type { TaskContext } from "./task.ts";
 
-/** Named as the platform names a cancellation, which is what code that ignores those looks for. */
+/** The error is named `AbortError`, so that code which ignores cancellations ignores it too. */
 function supersededError(): EdgewardError {
   const error = new EdgewardError("superseded", "edgeward: a newer call took this one's place");
   return Object.assign(error, { name: "AbortError" });
 }
 
-/** Wraps `task` so that a new call aborts the one before, which rejects with `superseded` whatever it gives. */
+/**
+ * Wraps `task` so that a new call aborts the one before. That call rejects with `superseded`, whatever its result.
+ *
+ * @example
+ * ```ts
+ * import { latestOnly } from "edgeward/async";
+ *
+ * const search = latestOnly(async (query: string) => `results for ${query}`);
+ * const first = search("te").catch((error) => error.code);
+ * const second = search("tea");
+ * console.log([await first, await second]); // ["superseded", "results for tea"]
+ * ```
+ */
 export function latestOnly<Input = void, Result = unknown>(
   task: (input: Input, context: TaskContext) => Result | PromiseLike<Result>,
 ): (input: Input, options?: RunOptions) => Promise<Result> {

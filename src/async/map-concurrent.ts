@@ -13,8 +13,16 @@ export interface MapOptions {
 }
 
 /**
- * Maps items a few at a time, taking each only when a worker is free, and gives the results in input order.
+ * Maps items a few at a time, taking each only when a worker is free, and returns the results in input order.
  * The first failure aborts the rest.
+ *
+ * @example
+ * ```ts
+ * import { mapConcurrent } from "edgeward/async";
+ *
+ * const lengths = await mapConcurrent(["tea", "milk", "sugar"], async (word) => word.length, { concurrency: 2 });
+ * console.log(lengths); // [3, 4, 5]
+ * ```
  */
 export async function mapConcurrent<Item, Result>(
   items: Items<Item>,
@@ -26,7 +34,7 @@ export async function mapConcurrent<Item, Result>(
   const concurrency = wholeNumber("concurrency", options.concurrency);
   const { signal, abort, dispose } = deriveSignal(options.signal);
   const results: Result[] = [];
-  // A signal for each item, since Node warns of a leak when more than ten listen to one.
+  // Each item has a signal of its own, since Node warns of a leak when more than ten listen to one.
   const running = new Set<AbortController>();
   let wake = ignore;
 

@@ -1,5 +1,5 @@
 import { checkNames, wholeNumber } from "../support/options.ts";
-import { createLanes } from "./lanes.ts";
+import { createKeyedSemaphore } from "./keyed-semaphore.ts";
 import type { Task } from "./task.ts";
 
 export interface PoolOptions {
@@ -20,20 +20,32 @@ export interface Pool {
   readonly waiting: number;
 }
 
-/** Limits how many tasks run at once. The others start in order of arrival. */
+/**
+ * Limits how many tasks run at once. The others start in order of arrival.
+ *
+ * @example
+ * ```ts
+ * import { createPool } from "edgeward/async";
+ *
+ * const pool = createPool({ concurrency: 2 });
+ * const results = [1, 2, 3].map((id) => pool.run(async () => id * 10));
+ * console.log([pool.running, pool.waiting]); // [2, 1]
+ * console.log(await Promise.all(results)); // [10, 20, 30]
+ * ```
+ */
 export function createPool(options: PoolOptions): Pool {
   checkNames("createPool's options", options, ["concurrency", "maxWaiting"]);
-  const lanes = createLanes(wholeNumber("concurrency", options.concurrency), options.maxWaiting);
+  const semaphore = createKeyedSemaphore(wholeNumber("concurrency", options.concurrency), options.maxWaiting);
   return {
     async run(task, runOptions = {}) {
       checkNames("run's options", runOptions, ["signal"]);
-      return lanes.run(undefined, task, runOptions.signal);
+      return semaphore.run(undefined, task, runOptions.signal);
     },
     get running() {
-      return lanes.running;
+      return semaphore.running;
     },
     get waiting() {
-      return lanes.waiting;
+      return semaphore.waiting;
     },
   };
 }

@@ -24,9 +24,26 @@ export interface RetryOptions extends ScheduleOptions {
   signal?: AbortSignal | undefined;
 }
 
-const hintOf = (error: unknown): number | undefined => (error as { retryAfterMs?: number })?.retryAfterMs;
+const retryAfterOf = (error: unknown): number | undefined =>
+  (error as { retryAfterMs?: number })?.retryAfterMs;
 
-/** Runs `task` until it succeeds. When attempts or time run out, it rejects with a `RetryError`. */
+/**
+ * Runs `task` until it succeeds. When attempts or time run out, it rejects with a `RetryError`.
+ *
+ * @example
+ * ```ts
+ * import { retry } from "edgeward/async";
+ *
+ * const result = await retry(
+ *   ({ attempt }) => {
+ *     if (attempt < 3) throw new Error("not yet");
+ *     return `done on attempt ${attempt}`;
+ *   },
+ *   { maxAttempts: 5, backoff: { base: "10ms" } },
+ * );
+ * console.log(result); // "done on attempt 3"
+ * ```
+ */
 export async function retry<Result>(task: Task<Result>, options: RetryOptions = {}): Promise<Result> {
   requiredFunction("task", task);
   checkNames("retry's options", options, [
@@ -38,7 +55,7 @@ export async function retry<Result>(task: Task<Result>, options: RetryOptions = 
   ]);
   const schedule = createSchedule(options, false);
   const shouldRetry = requiredFunction("shouldRetry", options.shouldRetry ?? (() => true));
-  const retryAfter = requiredFunction("retryAfter", options.retryAfter ?? hintOf);
+  const retryAfter = requiredFunction("retryAfter", options.retryAfter ?? retryAfterOf);
   const onRetry = optionalFunction("onRetry", options.onRetry);
 
   const nextDelay = schedule.begin();

@@ -15,9 +15,9 @@ export interface ScheduleOptions {
   attemptTimeout?: Duration | false | undefined;
   /** A server that asks for a longer wait is not tried again. Default 60 s. */
   maxRetryAfter?: Duration | undefined;
-  /** Gives epoch milliseconds. Default `Date.now`. */
+  /** Returns epoch milliseconds. Default `Date.now`. */
   now?: (() => number) | undefined;
-  /** Gives a number from 0 up to 1, for jitter. Default `Math.random`. */
+  /** Returns a number from 0 up to 1, for jitter. Default `Math.random`. */
   random?: (() => number) | undefined;
 }
 
@@ -31,10 +31,10 @@ export const SCHEDULE_OPTIONS = [
   "random",
 ];
 
-/** Gives the milliseconds to wait, or why not to. A wait that `isFree` uses up no attempt. */
-export type NextDelay = (hintMs: number | undefined, isFree?: boolean) => number | StopReason;
+/** Returns the milliseconds to wait, or the reason to stop. A poll for a running request uses up no attempt. */
+export type NextDelay = (retryAfterMs: number | undefined, isPoll?: boolean) => number | StopReason;
 
-export interface Schedule {
+export interface RetrySchedule {
   timeoutMs: number;
   attemptTimeoutMs: number;
   now(): number;
@@ -42,16 +42,16 @@ export interface Schedule {
   begin(): NextDelay;
 }
 
-/** Callers that were all given one hint come back spread over this share of it. */
-const HINT_JITTER = 0.2;
+/** Up to this share of a Retry-After is added to it, so that callers who were given the same one spread out. */
+const RETRY_AFTER_JITTER = 0.2;
 
 const limitMs = (name: string, value: unknown): number => (value === false ? Infinity : toMs(name, value));
 
-export function createSchedule(options: ScheduleOptions, defaultTimeout: number | false): Schedule {
+export function createSchedule(options: ScheduleOptions, defaultTimeout: number | false): RetrySchedule {
   const maxAttempts = wholeNumber("maxAttempts", options.maxAttempts ?? 3);
   const timeoutMs = limitMs("timeout", options.timeout ?? defaultTimeout);
   // A day, with its jitter, is well within what a timer can hold.
-  const maxHintMs = toMs("maxRetryAfter", options.maxRetryAfter ?? 60_000, 0, 86_400_000);
+  const maxRetryAfterMs = toMs("maxRetryAfter", options.maxRetryAfter ?? 60_000, 0, 86_400_000);
   const now = requiredFunction("now", options.now ?? (() => Date.now()));
   const random = requiredFunction("random", options.random ?? Math.random);
   const given = options.backoff ?? {};
@@ -66,14 +66,15 @@ export function createSchedule(options: ScheduleOptions, defaultTimeout: number 
       const endsAt = now() + timeoutMs;
       let failures = 0;
       let backoffMs: number | undefined;
-      return (hintMs = 0, isFree = false) => {
-        if (!isFree && ++failures >= maxAttempts) return "attempts";
-        if (hintMs > maxHintMs) return "retry-after";
+      return (retryAfterMs = 0, isPoll = false) => {
+        if (!isPoll && ++failures >= maxAttempts) return "attempts";
+        if (retryAfterMs > maxRetryAfterMs) return "retry-after";
         const leftMs = endsAt - now();
-        if (hintMs > 0) {
+        if (retryAfterMs > 0) {
           // Jitter never turns a wait that fits into one that does not.
-          const jitterMs = random() * Math.min(hintMs * HINT_JITTER, (leftMs - hintMs) / 2);
-          return hintMs < leftMs ? Math.ceil(hintMs) + Math.floor(jitterMs) : "time";
+          const jitterMs =
+            random() * Math.min(retryAfterMs * RETRY_AFTER_JITTER, (leftMs - retryAfterMs) / 2);
+          return retryAfterMs < leftMs ? Math.ceil(retryAfterMs) + Math.floor(jitterMs) : "time";
         }
         backoffMs = toMs("backoff's result", delayAfter(failures, backoffMs), 0);
         return backoffMs < leftMs ? backoffMs : "time";

@@ -2,8 +2,8 @@
  * What it takes to wait for another request's work on Workers.
  *
  * workerd kills a request that awaits another's promise with no timer of its own, and drops a finished
- * request's work without running its `finally`. So each waiter holds a timer, each worker beats a pulse from
- * its own request, and a pulse that stops tells the waiters that nobody is coming. Elsewhere none of this runs.
+ * request's work without running its `finally`. So each waiter holds a timer, each task keeps a heartbeat going
+ * in its own request, and a heartbeat that stops tells the waiters that the task is gone. Elsewhere none of this runs.
  */
 import { ignore } from "../support/errors.ts";
 import { onWorkers } from "../support/runtime.ts";
@@ -12,7 +12,7 @@ import { onAbort } from "./abort.ts";
 const TICK_MS = 250;
 const MISSED_BEATS = 8;
 
-export interface Pulse {
+export interface Heartbeat {
   beats: number;
 }
 
@@ -23,20 +23,20 @@ function everyTick(action: () => void): () => void {
 }
 
 /** Shows that this request is alive, until the returned function is called. */
-export function beat(pulse: Pulse): () => void {
-  return everyTick(() => pulse.beats++);
+export function startHeartbeat(heartbeat: Heartbeat): () => void {
+  return everyTick(() => heartbeat.beats++);
 }
 
 /**
- * Gives a test, to be made on each tick, of whether a pulse has stopped. It counts ticks rather than time,
- * so that a stalled isolate does not look like a dead request.
+ * Returns a function, to be called on each tick, that tells whether a heartbeat has stopped. It counts ticks rather
+ * than time, so that a stalled isolate does not look like a dead request.
  */
-export function watchPulses(): (pulse: Pulse) => boolean {
-  const seen = new WeakMap<Pulse, [beats: number, missed: number]>();
-  return (pulse) => {
-    const [beats, missed = 0] = seen.get(pulse) ?? [];
-    seen.set(pulse, [pulse.beats, beats === pulse.beats ? missed + 1 : 0]);
-    return beats === pulse.beats && missed >= MISSED_BEATS;
+export function createHeartbeatMonitor(): (heartbeat: Heartbeat) => boolean {
+  const seen = new WeakMap<Heartbeat, [beats: number, missed: number]>();
+  return (heartbeat) => {
+    const [beats, missed = 0] = seen.get(heartbeat) ?? [];
+    seen.set(heartbeat, [heartbeat.beats, beats === heartbeat.beats ? missed + 1 : 0]);
+    return beats === heartbeat.beats && missed >= MISSED_BEATS;
   };
 }
 
@@ -45,7 +45,7 @@ export function watchPulses(): (pulse: Pulse) => boolean {
  * request whichever one resolves it.
  */
 export async function waitForHandover<Value>(
-  enlist: (handOver: (value: Value) => void) => void,
+  register: (handOver: (value: Value) => void) => void,
   onTick: () => void,
   signal: AbortSignal | undefined,
 ): Promise<Value> {
@@ -54,7 +54,7 @@ export async function waitForHandover<Value>(
   try {
     return await new Promise<Value>((resolve, reject) => {
       unsubscribe = onAbort(signal, reject);
-      enlist(resolve);
+      register(resolve);
     });
   } finally {
     unsubscribe();

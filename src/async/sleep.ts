@@ -7,14 +7,26 @@ export interface SleepOptions {
   signal?: AbortSignal | undefined;
 }
 
-/** Waits for `duration`, which is at most 24 days. */
+/**
+ * Waits for `duration`, which is at most 24 days.
+ *
+ * @example
+ * ```ts
+ * import { sleep } from "edgeward/async";
+ *
+ * const controller = new AbortController();
+ * const wait = sleep("1h", { signal: controller.signal });
+ * controller.abort(new Error("shutting down"));
+ * console.log(await wait.catch((error) => error.message)); // "shutting down"
+ * ```
+ */
 export function sleep(duration: Duration, options: SleepOptions = {}): Promise<void> {
   return new Promise((resolve, reject) => {
-    // Other members are let be, so that a task can pass its whole context.
+    // Other members are ignored, so that a task can pass its whole context.
     if (!isObject(options) || "aborted" in options) invalid("sleep's options", "{ signal }", options);
     const ms = toMs("duration", duration, 0);
     let timer: ReturnType<typeof setTimeout> | undefined;
-    // Before the timer, which a bad signal must not leave behind.
+    // Subscribing comes first, so that an invalid signal throws before there is a timer to leave behind.
     const unsubscribe = onAbort(options.signal, (reason) => {
       clearTimeout(timer);
       reject(reason);

@@ -1,15 +1,18 @@
 import { onWorkers } from "../support/runtime.ts";
-import { type Pulse, watchPulses } from "./shared-work.ts";
+import { createHeartbeatMonitor, type Heartbeat } from "./shared-work.ts";
 
 /** A little under a tick, so that one waiter's every tick counts. */
 const MIN_GAP_MS = 240;
 
 /**
- * Gives a function that looks for stopped pulses. However many requests call it, it looks about once a tick,
- * so a long line costs linear time and the dead in it are all found together.
+ * Returns a function that looks for stopped heartbeats. However many requests call it, it looks about once a tick,
+ * so a long queue costs linear time, and its dead entries are all found together.
  */
-export function sweeper<Item extends Pulse>(items: Set<Item>, onStopped: (item: Item) => void): () => void {
-  const hasStopped = watchPulses();
+export function createSweeper<Item extends Heartbeat>(
+  items: Set<Item>,
+  onStopped: (item: Item) => void,
+): () => void {
+  const hasStopped = createHeartbeatMonitor();
   let sweptAt = 0;
   return () => {
     if (!onWorkers() || Date.now() - sweptAt < MIN_GAP_MS) return;

@@ -1,4 +1,4 @@
-/** What every callback gets. `attempt` counts from 1, and is always 1 where nothing is retried. */
+/** The context that every callback receives. `attempt` counts from 1, and is always 1 where nothing is retried. */
 export interface TaskContext {
   signal: AbortSignal;
   attempt: number;

@@ -11,7 +11,17 @@ export interface TimeoutOptions<Fallback = never> {
   fallback?: Fallback;
 }
 
-/** Runs `task` for at most `duration`. Then its signal aborts, and the call rejects with a `TimeoutError`. */
+/**
+ * Runs `task` for at most `duration`. Then its signal aborts, and the call rejects with a `TimeoutError`.
+ *
+ * @example
+ * ```ts
+ * import { sleep, withTimeout } from "edgeward/async";
+ *
+ * const result = await withTimeout(({ signal }) => sleep("1h", { signal }), "10ms", { fallback: "too slow" });
+ * console.log(result); // "too slow"
+ * ```
+ */
 export async function withTimeout<Result, Fallback = never>(
   task: Task<Result>,
   duration: Duration,

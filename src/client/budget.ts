@@ -10,13 +10,24 @@ export interface RetryBudgetOptions {
 }
 
 export interface RetryBudget {
-  /** Notes a call. */
+  /** Credits the budget for one call. */
   deposit(): void;
-  /** Pays for one retry, if it can. */
+  /** Pays for one retry. Returns false if the balance is too low. */
   withdraw(): boolean;
 }
 
-/** Keeps retries to a share of calls, so that an outage does not multiply load. Clients can share one. */
+/**
+ * Keeps retries to a share of calls, so that an outage does not multiply load. Clients can share one.
+ *
+ * @example
+ * ```ts
+ * import { createFetch, createRetryBudget } from "edgeward/client";
+ *
+ * const budget = createRetryBudget({ ratio: 0.2, reserve: 5 });
+ * export const quick = createFetch({ budget, attemptTimeout: "1s" });
+ * export const bulk = createFetch({ budget, timeout: "5m" });
+ * ```
+ */
 export function createRetryBudget(options: RetryBudgetOptions = {}): RetryBudget {
   checkNames("budget", options, ["ratio", "reserve", "max"]);
   const { ratio = 0.1 } = options;

@@ -1,7 +1,7 @@
-import { copyBody } from "./bodies.ts";
+import { copyBody } from "./streams.ts";
 
-/** `"running"`: the first request with this key has not ended yet. */
-export type Verdict = "final" | "transient" | "running";
+/** A `"transient"` failure may pass. `"running"` means that the first request with this key has not ended yet. */
+export type ResponseKind = "final" | "transient" | "running";
 
 const TRANSIENT_STATUSES = [408, 429, 500, 502, 503, 504];
 const FINAL_CODES = ["idempotency-outcome-unknown", "idempotency-record-unreadable"];
@@ -18,14 +18,14 @@ async function problemCode(response: Response): Promise<string> {
 }
 
 /** Tells whether sending the request again could give another answer. */
-export async function judge(
+export async function classifyResponse(
   response: Response,
   isKeyed: boolean,
-  hintMs: number | undefined,
-): Promise<Verdict> {
+  retryAfterMs: number | undefined,
+): Promise<ResponseKind> {
   const { status, headers } = response;
   if (headers.get("idempotent-replayed") === "true") return "final";
-  if (status === 409 && isKeyed && hintMs !== undefined) return "running";
+  if (status === 409 && isKeyed && retryAfterMs !== undefined) return "running";
   if (status === 500 && FINAL_CODES.includes(await problemCode(response))) return "final";
   return TRANSIENT_STATUSES.includes(status) ? "transient" : "final";
 }

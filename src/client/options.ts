@@ -1,6 +1,11 @@
-import { createLanes } from "../async/lanes.ts";
+import { createKeyedSemaphore } from "../async/keyed-semaphore.ts";
 import type { Pool } from "../async/pool.ts";
-import { createSchedule, SCHEDULE_OPTIONS, type Schedule, type ScheduleOptions } from "../async/schedule.ts";
+import {
+  createSchedule,
+  type RetrySchedule,
+  SCHEDULE_OPTIONS,
+  type ScheduleOptions,
+} from "../async/schedule.ts";
 import type { TaskContext } from "../async/task.ts";
 import { checkNames, flag, optionalFunction, requiredFunction, wholeNumber } from "../support/options.ts";
 import { createRetryBudget, type RetryBudget, type RetryBudgetOptions } from "./budget.ts";
@@ -8,9 +13,9 @@ import { randomKey } from "./keys.ts";
 
 export type Fetch = (input: Request | string | URL, init?: RequestInit) => Promise<Response>;
 
-/** Attempt number `attempt` gave either `response` or `error`. */
+/** Attempt number `attempt` ended in either `response` or `error`. */
 export interface FetchRetryEvent extends TaskContext {
-  /** For its method, URL and headers. */
+  /** Read its method, URL and headers, but not its body. */
   request: Request;
   /** Its body is cancelled once `onRetry` is done. */
   response?: Response | undefined;
@@ -23,7 +28,7 @@ export interface FetchOptions extends ScheduleOptions {
   budget?: RetryBudget | RetryBudgetOptions | false | undefined;
   /** How many attempts may await their headers at once, or a pool to share. Default: any number. */
   concurrency?: number | Pool | undefined;
-  /** Gives a key to each POST or PATCH that has none: a random one, or the function's. Default `false`. */
+  /** Adds a key to each POST or PATCH that has none: a random one, or the function's. Default `false`. */
   idempotencyKey?: boolean | (() => string) | undefined;
   /** Awaited before each wait. If it throws, so does the call. */
   onRetry?: ((event: FetchRetryEvent) => unknown) | undefined;
@@ -31,7 +36,7 @@ export interface FetchOptions extends ScheduleOptions {
   fetch?: ((request: Request, init: RequestInit) => Response | Promise<Response>) | undefined;
 }
 
-export interface Settings extends Schedule {
+export interface FetchSettings extends RetrySchedule {
   budget: RetryBudget | undefined;
   pool: Pick<Pool, "run"> | undefined;
   makeKey: (() => string) | undefined;
@@ -46,20 +51,20 @@ function toBudget(budget: FetchOptions["budget"]): RetryBudget | undefined {
     : createRetryBudget(budget as RetryBudgetOptions);
 }
 
-function toPool(concurrency: FetchOptions["concurrency"]): Settings["pool"] {
+function toPool(concurrency: FetchOptions["concurrency"]): FetchSettings["pool"] {
   if (concurrency === undefined || (concurrency as Partial<Pool>)?.run)
     return concurrency as Pool | undefined;
   // `createPool` would add its checks and counters to every bundle.
-  const lanes = createLanes(wholeNumber("concurrency", concurrency));
-  return { run: (task, options) => lanes.run(undefined, task, options?.signal) };
+  const semaphore = createKeyedSemaphore(wholeNumber("concurrency", concurrency));
+  return { run: (task, options) => semaphore.run(undefined, task, options?.signal) };
 }
 
-function toKeyMaker(option: FetchOptions["idempotencyKey"]): Settings["makeKey"] {
+function toKeyMaker(option: FetchOptions["idempotencyKey"]): FetchSettings["makeKey"] {
   if (typeof option === "function") return option;
   return flag("idempotencyKey", option) ? randomKey : undefined;
 }
 
-export function toSettings(options: FetchOptions): Settings {
+export function toFetchSettings(options: FetchOptions): FetchSettings {
   const names = [...SCHEDULE_OPTIONS, "budget", "concurrency", "idempotencyKey", "onRetry", "fetch"];
   checkNames("createFetch's options", options, names);
   // Looked up now, so that the client may itself be installed as the global `fetch`.

@@ -2,19 +2,19 @@ import { matching } from "../support/options.ts";
 
 const KEY_HEADER = "idempotency-key";
 
-export interface Prepared {
+export interface PreparedRequest {
   request: Request;
   key: string | undefined;
   /** Whether the server can be sent it twice without harm. */
   isSafe: boolean;
 }
 
-/** Makes the request, which throws for bad arguments before anything is sent or retried, and gives it its key. */
-export function prepare(
+/** Builds the request and adds its idempotency key. Bad arguments throw here, before anything is sent or retried. */
+export function prepareRequest(
   input: Request | string | URL,
   init: RequestInit,
   makeKey: (() => string) | undefined,
-): Prepared {
+): PreparedRequest {
   // Given the caller's signal, Node would leave a listener on it until the request is collected.
   const request = new Request(input, { ...init, signal: null });
   const { headers, method } = request;

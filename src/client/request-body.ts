@@ -4,7 +4,7 @@
  * Copies are Blobs, because `fetch` itself sends a body again when it follows a 307 or a 308. Node 20 fails to do
  * that with a buffer, and encodes a form anew under a boundary that no longer matches its Content-Type.
  */
-import { copyBody } from "./bodies.ts";
+import { copyBody } from "./streams.ts";
 
 /** The bound on the body of a `Request` argument, which may be a stream of any length. */
 const MAX_COPIED_REQUEST_BYTES = 1_048_576;

@@ -2,11 +2,11 @@ import { onAbort } from "../async/abort.ts";
 import type { DerivedSignal } from "../async/derive-signal.ts";
 import { ignore } from "../support/errors.ts";
 
-/** A body that fits ends its call even if nobody reads it. */
+/** A body of up to this size is read to its end, which ends its call, even if the caller never reads it. */
 const READ_AHEAD_BYTES = 65_536;
 
-/** Gives a copy, and its clones, what the Response constructor cannot. */
-function resembling(original: Response, copy: Response): Response {
+/** Sets the members that the Response constructor cannot set, on a copy and on its clones. */
+function withMetadataOf(original: Response, copy: Response): Response {
   const clone = copy.clone.bind(copy);
   return Object.defineProperties(copy, {
     url: { value: original.url },
@@ -14,15 +14,15 @@ function resembling(original: Response, copy: Response): Response {
     type: { value: original.type },
     // Node's `fetch` gives reason phrases in any script, and its constructor takes only Latin-1.
     statusText: { value: original.statusText },
-    clone: { value: () => resembling(original, clone()) },
+    clone: { value: () => withMetadataOf(original, clone()) },
   });
 }
 
 /**
- * Keeps a response's body under the call's signal, and disposes of that when the body ends. Only a stream of
- * our own can tell when it does.
+ * Keeps a response's body under the call's signal, and disposes of that when the body ends. The body is wrapped in
+ * a new stream, since there is no other way to see it end.
  */
-export function deliver(response: Response, call: DerivedSignal): Response {
+export function bindBodyToCall(response: Response, call: DerivedSignal): Response {
   const { body, status, headers } = response;
   // The constructor refuses a body with these, though some runtimes give an empty one.
   if (!body || status < 200 || status > 599 || [204, 205, 304].includes(status)) {
@@ -54,5 +54,5 @@ export function deliver(response: Response, call: DerivedSignal): Response {
     },
     { highWaterMark: READ_AHEAD_BYTES, size: (chunk) => chunk.length },
   );
-  return resembling(response, new Response(stream, { status, headers }));
+  return withMetadataOf(response, new Response(stream, { status, headers }));
 }

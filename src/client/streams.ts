@@ -1,11 +1,11 @@
 import { ignore } from "../support/errors.ts";
 
-/** Frees a response's connection. Not awaited: with a clone about, cancelling waits for that one too. */
+/** Frees a response's connection. It is not awaited, since cancelling a cloned body waits for the other copy too. */
 export function discard(response: Response | undefined): void {
   response?.body?.cancel().catch(ignore);
 }
 
-/** Copies a body and leaves it unused. Gives nothing for one over `maxBytes`. */
+/** Copies a body and leaves it unused. Returns `undefined` if there is no body, or if it exceeds `maxBytes`. */
 export async function copyBody(message: Request | Response, maxBytes: number): Promise<Blob | undefined> {
   const reader = message.clone().body?.getReader();
   const chunks: BlobPart[] = [];

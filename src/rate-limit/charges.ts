@@ -10,7 +10,7 @@ import { BoundedMap } from "../support/bounded-map.ts";
 import { digestOf } from "../support/digest.ts";
 import { invalid } from "../support/options.ts";
 
-export interface Charge {
+export interface LimiterCharge {
   /** The id of the process that made the charge, a dot, and a serial number. */
   id: string;
   /** When it was made, by the clock that the counters follow. */
@@ -26,15 +26,15 @@ export interface ChargeLedger {
   record(
     decision: Decision,
     checks: readonly Check[],
-    charged: Pick<Charge, "at" | "isLocal"> | undefined,
+    charged: Pick<LimiterCharge, "at" | "isLocal"> | undefined,
   ): void;
   /** Marks a decision's charge as refunded, and returns it. Returns `undefined` if there is nothing to refund. */
-  redeem(decision: Decision, checks: readonly Check[]): Charge | undefined;
+  redeem(decision: Decision, checks: readonly Check[]): LimiterCharge | undefined;
 }
 
 interface RecentCharge extends Pick<Decision, "remaining" | "resetMs"> {
   checks: readonly Check[];
-  charge: Charge;
+  charge: LimiterCharge;
 }
 
 /** Each table keeps at least this many of its latest entries, and at most twice as many. */
@@ -59,12 +59,12 @@ function countersDigest(checks: readonly Check[]): string {
   return digestOf(...checks.map((check) => check.key)).slice(0, 16);
 }
 
-function writeReceipt({ id, at, costs, isLocal }: Charge, checks: readonly Check[]): string {
+function writeReceipt({ id, at, costs, isLocal }: LimiterCharge, checks: readonly Check[]): string {
   return [id, at, costs.join(","), isLocal ? "local" : "store", countersDigest(checks)].join(":");
 }
 
 /** Returns `undefined` for a peek's receipt, and for a charge on counters that `checks` do not reach from here. */
-function readReceipt(receipt: unknown, checks: readonly Check[]): Charge | undefined {
+function readReceipt(receipt: unknown, checks: readonly Check[]): LimiterCharge | undefined {
   if (receipt === NO_CHARGE) return undefined;
   const parts = typeof receipt === "string" && receipt.length <= MAX_RECEIPT_LENGTH && RECEIPT.exec(receipt);
   if (!parts) invalid("the decision's receipt", "the text that JSON.stringify wrote for it", receipt);
@@ -88,7 +88,7 @@ export function createChargeLedger(): ChargeLedger {
     if (recent.push(entry) >= 2 * REMEMBERED_CHARGES) recent.splice(0, REMEMBERED_CHARGES);
   }
 
-  function findRecent({ remaining, resetMs }: Decision, checks: readonly Check[]): Charge | undefined {
+  function findRecent({ remaining, resetMs }: Decision, checks: readonly Check[]): LimiterCharge | undefined {
     return recent.findLast(
       (entry) =>
         entry.remaining === remaining &&
