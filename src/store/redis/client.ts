@@ -12,12 +12,23 @@ interface Requester {
   retry?: { attempts: number };
 }
 
-export function sendByClient(client: object): Send {
-  const requester = (client as { client?: Requester }).client;
-  if (!requester?.request) invalid("client", "an @upstash/redis client", typeof client);
+/**
+ * Returns a requester that sends each call once. Up to 1.41.0, the client reads `retry: false` as one resend, so
+ * that setting is overridden on a view of the requester, which leaves the client's other calls as they were.
+ */
+function withoutResends(requester: Requester): Requester {
   const resends = requester.retry?.attempts;
-  if (resends)
+  if (!resends) return requester;
+  if (resends > 1) {
     invalid("the client's retry", "false (retry: false), since a resent check is charged twice", resends);
+  }
+  return Object.create(requester, { retry: { value: { ...requester.retry, attempts: 0 } } });
+}
+
+export function sendByClient(client: object): Send {
+  const given = (client as { client?: Requester }).client;
+  if (!given?.request) invalid("client", "an @upstash/redis client", typeof client);
+  const requester = withoutResends(given);
   return (body, hangUpMs) =>
     withSignal(hangUpMs, (signal) => requester.request({ path: ["pipeline"], body, signal }));
 }
