@@ -7,6 +7,8 @@ import { emptyRedis } from "./redis.ts";
 export const CREDENTIALS = { url: "http://127.0.0.1:0", token: "simulated" };
 
 const RECORD_TOO_LARGE = "ERR max single record size exceeded";
+/** A record that is too large stays so, whereas these errors pass. */
+const PASSING_ERRORS = ["OOM command not allowed when used memory > 'maxmemory'.", "ERR write failed"];
 const LATE_MS = STORE_TIMEOUT_MS * 1.2;
 
 export async function createNetwork(world, condition, tally) {
@@ -22,7 +24,7 @@ export async function createNetwork(world, condition, tally) {
     const isTooLarge = command.some((argument) => argument.length > maxRecordBytes);
     if (isTooLarge) return { nth: undefined, error: RECORD_TOO_LARGE };
     if (fault === "refuse-write")
-      return { nth: world.pick(undefined, 1, 2, 3, 4, 5), error: RECORD_TOO_LARGE };
+      return { nth: world.pick(undefined, 1, 2, 3, 4, 5), error: world.pick(...PASSING_ERRORS) };
     return undefined;
   }
 
