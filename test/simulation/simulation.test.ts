@@ -3,9 +3,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { expect, it, onTestFinished } from "vitest";
-import { simulate } from "./simulate.ts";
+import { simulate, simulateLoad } from "./simulate.ts";
 
 const QUICK_SEEDS = 60;
+/** One for each condition. */
+const QUICK_LOAD_SEEDS = 7;
 
 it("keeps every promise on a quick set of seeds, in which every kind of thing happens", async () => {
   const counts = new Map();
@@ -27,6 +29,28 @@ it("keeps every promise on a quick set of seeds, in which every kind of thing ha
 it("plays a seed the same way every time", async () => {
   const [first, second] = [new Map(), new Map()];
   for (const counts of [first, second]) await simulate(7, counts);
+  expect(second).toEqual(first);
+});
+
+it("keeps every promise under each kind of load", async () => {
+  const counts = new Map();
+  for (let seed = 1; seed <= QUICK_LOAD_SEEDS; seed++) expect(await simulateLoad(seed, counts)).toEqual([]);
+  const kinds = [
+    "stalls",
+    'calls that met "late"',
+    'calls that met "refuse-write"',
+    "calls with a refused write",
+    "answers: store-unavailable",
+    "answers: rate-limited",
+    "answers: idempotency-response-unavailable",
+    "jobs accepted",
+  ];
+  expect([...counts.keys()]).toEqual(expect.arrayContaining(kinds));
+});
+
+it("plays a seed of load the same way every time", async () => {
+  const [first, second] = [new Map(), new Map()];
+  for (const counts of [first, second]) await simulateLoad(14, counts);
   expect(second).toEqual(first);
 });
 
