@@ -1,39 +1,95 @@
 import { fingerprintRequest } from "../../src/idempotency/fingerprint.ts";
-import { figure, interleaved, median, table } from "../support/report.ts";
+import * as released from "../../test/fingerprint/released.ts";
+import { isTooSlowForReleased, JSON_TYPE, MIB, REQUEST, SHAPES } from "../../test/fingerprint/shapes.ts";
+import { figure, interleaved, medianOf, table } from "../support/report.ts";
 
-const MIB = 2 ** 20;
-const repeated = (size, unit, joint) =>
-  Array(Math.floor(size / (unit.length + joint.length)))
-    .fill(unit)
-    .join(joint);
+/** The CPU time of all the process's threads. Unlike the clock, it does not count what other programs do. */
+function cpuNowMs() {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}
 
-const BODIES = {
-  "application/json": (size) =>
-    `[${repeated(size, '{"sku":"room-double","price":120.5,"nights":2,"note":"caf\\u00e9"}', ",")}]`,
-  "application/x-www-form-urlencoded": (size) =>
-    repeated(size, "note=Two+nights+in+a+double+room%2C+with+breakfast", "&"),
-  "multipart/form-data; boundary=b": (size) =>
-    `--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n${"é".repeat(size / 2)}\r\n--b--`,
-  "application/octet-stream": (size) => "x".repeat(size),
-};
-
-export async function fingerprint({ rounds }) {
-  const request = { method: "POST", url: "http://localhost/upload" };
-  const cases = Object.entries(BODIES).flatMap(([contentType, make]) =>
-    [1, 10].map((size) => ({ contentType, bytes: new TextEncoder().encode(make(size * MIB)) })),
-  );
-  const results = await interleaved("Fingerprints", cases, rounds * 2, async (body) => {
-    const startedAt = performance.now();
-    await fingerprintRequest(request, body);
-    return performance.now() - startedAt;
+/** Returns the CPU time that `work` takes, and the longest that the event loop waits for a turn meanwhile. */
+async function measure(work) {
+  let stallMs = 0;
+  let turnAt = performance.now();
+  let watcher = setImmediate(function onTurn() {
+    stallMs = Math.max(stallMs, performance.now() - turnAt);
+    turnAt = performance.now();
+    watcher = setImmediate(onTurn);
   });
-  const times = [...results.values()].map(median);
+  const startedAt = cpuNowMs();
+  await work();
+  clearImmediate(watcher);
+  return { cpuMs: cpuNowMs() - startedAt, stallMs: Math.max(stallMs, performance.now() - turnAt) };
+}
+
+/** Returns the median cost of each piece of work. */
+async function compare(title, works, rounds) {
+  const results = await interleaved(title, works, rounds, measure);
+  return [...results.values()].map((runs) => ({
+    cpuMs: medianOf(runs, "cpuMs"),
+    stallMs: medianOf(runs, "stallMs"),
+  }));
+}
+
+async function largeBodies(rounds) {
+  const ones = `[${"1,".repeat(5 * MIB)}1]`;
+  const [parse] = await compare("JSON.parse", [() => JSON.parse(ones)], rounds);
+  const rows = [];
+  for (const shape of SHAPES) {
+    const [smallBody, largeBody] = [shape.make(MIB), shape.make(10 * MIB)];
+    const works = [
+      () => fingerprintRequest(REQUEST, smallBody),
+      () => fingerprintRequest(REQUEST, largeBody),
+    ];
+    if (!isTooSlowForReleased(shape)) works.push(() => released.fingerprintRequest(REQUEST, smallBody));
+    const [small, large, reference] = await compare(shape.name, works, rounds);
+    rows.push([
+      shape.name,
+      figure(large.cpuMs),
+      figure(large.cpuMs / small.cpuMs, 1),
+      figure(large.stallMs / parse.stallMs, 2),
+      figure(small.cpuMs / reference?.cpuMs, 2),
+    ]);
+  }
   table(
-    "Fingerprinting a body",
-    ["Type", "1 MiB, ms", "10 MiB, ms", "Ratio"],
-    Object.keys(BODIES).map((type, index) => {
-      const [small, large] = times.slice(index * 2);
-      return [type.split(";")[0], figure(small, 1), figure(large, 1), figure(large / small, 1)];
-    }),
+    `Fingerprinting a large body (JSON.parse stalls for ${figure(parse.stallMs)} ms on 10 MiB of [1,1,...])`,
+    [
+      "Shape",
+      "CPU at 10 MiB, ms",
+      "10 MiB / 1 MiB",
+      "Longest stall / JSON.parse",
+      "CPU / reference, at 1 MiB",
+    ],
+    rows,
   );
+}
+
+async function smallBodies(rounds) {
+  const CALLS = 10_000;
+  const text = (contentType, body) => ({ contentType, bytes: new TextEncoder().encode(body) });
+  const sized = (name, size) => SHAPES.find((shape) => shape.name === name).make(size);
+  const bodies = {
+    "No body": text("", ""),
+    "JSON, 30 bytes": text(JSON_TYPE, '{"currency":"eur","amount":42}'),
+    "JSON, 1 kB": sized("JSON: records", 1000),
+    "Form, 100 bytes": sized("Form: sentences", 110),
+    "Multipart, 1 kB": sized("Multipart: one binary file", 1000),
+  };
+  const rows = [];
+  for (const [name, body] of Object.entries(bodies)) {
+    const works = [fingerprintRequest, released.fingerprintRequest].map((fingerprint) => async () => {
+      for (let call = 0; call < CALLS; call++) await fingerprint(REQUEST, body);
+    });
+    const [today, reference] = await compare(name, works, rounds);
+    rows.push([name, figure((today.cpuMs * 1000) / CALLS, 1), figure(today.cpuMs / reference.cpuMs, 2)]);
+  }
+  table("Fingerprinting a small body", ["Body", "CPU, µs", "CPU / reference"], rows);
+}
+
+/** The reference is the plain algorithm that defines the digests, built on `JSON.parse` and strings. */
+export async function fingerprint({ rounds }) {
+  await smallBodies(rounds);
+  await largeBodies(rounds);
 }

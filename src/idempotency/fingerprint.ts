@@ -1,30 +1,61 @@
 /**
- * What makes two requests the same. Fingerprints are stored and go into `downstreamKey`, so the result for a
- * given request must not change without a new version.
+ * What makes two requests the same. A fingerprint is the SHA-256 of a canonical text, which the files in
+ * `fingerprint/` write in linear time and in slices. Fingerprints are stored and go into `downstreamKey`, so
+ * the result for a given request must not change without a new version.
  */
 import type { RequestBody } from "../http/body.ts";
-import { decodeUtf8, toBinaryString } from "../support/bytes.ts";
+import { type Bytes, encodeUtf8, toBinaryString } from "../support/bytes.ts";
 import { digest, digestBody } from "../support/digest.ts";
 import { invalid, isObject } from "../support/options.ts";
-import { canonicalFields, canonicalMultipart } from "./canonical-form.ts";
-import { canonicalJson } from "./canonical-json.ts";
+import { queryUnits, writeFields } from "./fingerprint/fields.ts";
+import { HashWriter } from "./fingerprint/hash-writer.ts";
+import { parseJson } from "./fingerprint/json.ts";
+import { parseMultipart, writeMultipart } from "./fingerprint/multipart.ts";
+import { Meter, runInSlices, type Steps } from "./fingerprint/pace.ts";
 
 export const FINGERPRINT_VERSION = "1.";
 export const NO_FINGERPRINT = `${FINGERPRINT_VERSION}none`;
 
+type Format = "json" | "form" | "multipart";
+
 const BODY_TYPE =
   /^\s*(?:[\w.+-]+\/(?:[\w.+-]+\+)?(json)|application\/x-www-(form)-urlencoded|(multipart)\/form-data)\s*(?:;|$)/i;
 
-/** Gives nothing for a body that has to be compared as bytes. */
-function canonicalBody({ bytes, contentType }: RequestBody): string | undefined {
+/** `curl -d` labels JSON as a form, and in JSON a plus is not a space. */
+function looksLikeJson(bytes: Bytes): boolean {
+  return /^\s*[[{"]/.test(toBinaryString(bytes.subarray(0, 64)));
+}
+
+/** Returns `undefined` for a body that is compared as bytes. */
+function formatOf({ bytes, contentType }: RequestBody): Format | undefined {
   const [, isJson, isForm, isMultipart] = (bytes.length > 0 && BODY_TYPE.exec(contentType)) || [];
-  const tagged = (kind: string, text: string | undefined): string | undefined =>
-    text === undefined ? text : `${kind} ${text}`;
-  if (isJson) return tagged("json", canonicalJson(decodeUtf8(bytes)?.replace(/^\uFEFF/, "") ?? ""));
-  // `curl -d` labels JSON as a form, and in JSON a plus is not a space.
-  if (isForm && !/^\s*[[{"]/.test(toBinaryString(bytes.subarray(0, 64))))
-    return tagged("form", canonicalFields(toBinaryString(bytes)));
-  return isMultipart && tagged("multipart", canonicalMultipart(toBinaryString(bytes), contentType));
+  if (isJson) return "json";
+  if (isForm && !looksLikeJson(bytes)) return "form";
+  return isMultipart ? "multipart" : undefined;
+}
+
+/** Returns false, and writes nothing, if the body does not parse. */
+function* writeBody(
+  { bytes, contentType }: RequestBody,
+  format: Format,
+  writer: HashWriter,
+  meter: Meter,
+): Steps<boolean> {
+  if (format === "json") {
+    const json = yield* parseJson(bytes, meter);
+    if (!json) return false;
+    writer.ascii("json ");
+    yield* json.writeTo(writer, meter);
+  } else if (format === "form") {
+    writer.ascii("form ");
+    yield* writeFields(bytes, writer, meter);
+  } else {
+    const parts = yield* parseMultipart(bytes, contentType, meter);
+    if (!parts) return false;
+    writer.ascii("multipart ");
+    yield* writeMultipart(bytes, parts, writer, meter);
+  }
+  return true;
 }
 
 async function fingerprintOf(text: string): Promise<string> {
@@ -37,9 +68,21 @@ export async function fingerprintRequest(
   body: RequestBody,
   mountPath = "",
 ): Promise<string> {
-  const [, path, query = ""] = /^[^/]*\/\/[^/?#]*([^?#]*)\??([^#]*)/.exec(url) ?? [];
-  const content = canonicalBody(body) ?? `bytes ${await digestBody(body.bytes)}`;
-  return fingerprintOf(`${method} ${mountPath}${path} ${query ? canonicalFields(query) : "[]"} ${content}`);
+  const [, path, query] = /^[^/]*\/\/[^/?#]*([^?#]*)\??([^#]*)/.exec(url) ?? [];
+  const target = `${method} ${mountPath}${path}`;
+  const format = formatOf(body);
+  // With nothing to parse, the text is short enough to hash as it is.
+  if (!query && !format) return fingerprintOf(`${target} [] bytes ${await digestBody(body.bytes)}`);
+
+  const writer = new HashWriter();
+  const meter = new Meter();
+  writer.text(`${target} `);
+  if (query) await runInSlices(writeFields(queryUnits(query), writer, meter));
+  else writer.ascii("[]");
+  writer.ascii(" ");
+  const isWritten = format && (await runInSlices(writeBody(body, format, writer, meter)));
+  if (!isWritten) writer.ascii(`bytes ${await digestBody(body.bytes)}`);
+  return FINGERPRINT_VERSION + (await writer.finish());
 }
 
 /** JSON writes some values as `{}` or `null` whatever they hold, which would make all of them equal. */
@@ -55,8 +98,18 @@ function keepDistinct(_name: string, value: unknown): unknown {
   return isOpaque ? invalid("a fingerprint or input", "JSON data or an ArrayBuffer", value) : value;
 }
 
-/** Covers a value of the user's choosing, whatever the order of its keys. */
+/**
+ * Covers a value of the user's choosing, whatever the order of its keys. The value is serialised in one step,
+ * since its owner could change it between slices.
+ */
 export async function fingerprintValue(value: unknown): Promise<string> {
-  const json = JSON.stringify(value, keepDistinct) ?? invalid("a fingerprint", "plain JSON data", value);
-  return fingerprintOf(`value ${canonicalJson(json) ?? json}`);
+  const text = JSON.stringify(value, keepDistinct) ?? invalid("a fingerprint", "plain JSON data", value);
+  const meter = new Meter();
+  const json = await runInSlices(parseJson(encodeUtf8(text), meter));
+  // A value that nests too deep to be sorted is compared as it is.
+  if (!json) return fingerprintOf(`value ${text}`);
+  const writer = new HashWriter();
+  writer.ascii("value ");
+  await runInSlices(json.writeTo(writer, meter));
+  return FINGERPRINT_VERSION + (await writer.finish());
 }

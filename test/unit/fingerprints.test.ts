@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { canonicalJson } from "../../src/idempotency/canonical-json.ts";
 import { fingerprintRequest } from "../../src/idempotency/fingerprint.ts";
 
 const holds = (...args) => fc.assert(fc.asyncProperty(...args), { seed: 20261225, numRuns: 300 });
@@ -74,7 +73,8 @@ it("two numbers have one fingerprint only if they are one number", () => {
   const exact = ([digits, , exponent, huge]) => (digits + huge) * 10n ** BigInt(exponent + 2);
   return holds(number, number, async (a, b) => {
     for (const other of [b, [(a[0] + a[3]) * 10n, b[1], a[2] - 1, 0n]].filter((item) => item[2] >= -2)) {
-      expect(canonicalJson(literal(a)) === canonicalJson(literal(other))).toBe(exact(a) === exact(other));
+      const isSame = (await fingerprint(literal(a))) === (await fingerprint(literal(other)));
+      expect(isSame).toBe(exact(a) === exact(other));
     }
   });
 });
