@@ -1,0 +1,29 @@
+/** No stage of a fingerprint, such as a sort or one long token, forgets to give the event loop its turn. */
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { expect, it } from "vitest";
+import { MIB, REQUEST, SHAPES } from "../fingerprint/shapes.ts";
+import { startCounting } from "../fuzz/work.ts";
+
+/** One pass over a body of this size, with no turn, would run more blocks of code than that. */
+const SIZE = 3 * MIB;
+const MAX_WORK_PER_TURN = 3_000_000;
+
+const takeWork = await startCounting(/\/src\//);
+const { fingerprintRequest } = await import("../../src/idempotency/fingerprint.ts");
+
+it.each(SHAPES)("$name is fingerprinted in slices of bounded work", async ({ make }) => {
+  let isDone = false;
+  await takeWork();
+  const fingerprint = fingerprintRequest(REQUEST, make(SIZE)).finally(() => {
+    isDone = true;
+  });
+  const slices = [await takeWork()];
+  while (!isDone) {
+    await nextTurn();
+    slices.push(await takeWork());
+  }
+  await fingerprint;
+  console.log(Math.max(...slices), slices.length);
+  expect(slices[0]).toBeGreaterThan(0);
+  expect(Math.max(...slices)).toBeLessThan(MAX_WORK_PER_TURN);
+});

@@ -1,0 +1,25 @@
+/**
+ * Measures work as the number of blocks of code that V8 has run, which does not depend on how busy the machine
+ * is. A call to a built-in function counts once, whatever it does.
+ */
+import { Session } from "node:inspector/promises";
+import { afterAll } from "vitest";
+
+/**
+ * Returns a function that gives the work done in matching files since its last call. V8 counts only in code that
+ * it compiles from now on, so import that code afterwards.
+ */
+export async function startCounting(files) {
+  const session = new Session();
+  session.connect();
+  afterAll(() => session.disconnect());
+  await session.post("Profiler.enable");
+  await session.post("Profiler.startPreciseCoverage", { callCount: true, detailed: true });
+  return async function takeWork() {
+    const { result } = await session.post("Profiler.takePreciseCoverage");
+    return result
+      .filter(({ url }) => files.test(url) && !url.includes("node_modules"))
+      .flatMap(({ functions }) => functions.flatMap(({ ranges }) => ranges))
+      .reduce((sum, { count }) => sum + count, 0);
+  };
+}
