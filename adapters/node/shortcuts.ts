@@ -14,37 +14,37 @@ function hiddenValues(object: object): unknown[] {
   return Object.getOwnPropertySymbols(object).map((symbol) => (object as Record<symbol, unknown>)[symbol]);
 }
 
-function read(incoming: Incoming, maxBytes: number): Promise<Bytes | undefined> {
+function read(incoming: Incoming, take: (chunk: Uint8Array) => boolean): Promise<boolean> {
   return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
+    // The body may have ended, or broken off, while it was paused.
+    if (incoming.readableEnded) return resolve(true);
+    if (incoming.destroyed) return reject(incoming.errored ?? new Error("aborted"));
     const onData = (chunk: Buffer): void => {
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size <= maxBytes) return;
+      if (take(chunk)) return;
       incoming.off("data", onData).off("end", onEnd).pause();
-      resolve(undefined);
+      resolve(false);
     };
-    const onEnd = (): void => {
-      incoming.rawBody = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size);
-      resolve(incoming.rawBody as Bytes);
-    };
+    const onEnd = (): void => resolve(true);
     // A connection that breaks off is an error on the message.
-    incoming.on("data", onData).on("end", onEnd).on("error", reject);
+    incoming.on("data", onData).on("end", onEnd).on("error", reject).resume();
   });
 }
 
 export const shortcuts: Shortcuts = {
   post,
 
-  readRequest(request, maxBytes) {
+  readRequest(request) {
     const parts = hiddenValues(request);
     const incoming = parts.find((part) => part instanceof IncomingMessage);
     // Once a native request has been made from it, that one owns the stream.
     const isUntouched = incoming?.readableFlowing === null && !parts.some((part) => part instanceof Request);
-    return isUntouched && !incoming.destroyed && !("rawBody" in incoming)
-      ? read(incoming, maxBytes)
-      : undefined;
+    if (!isUntouched || incoming.destroyed || "rawBody" in incoming) return undefined;
+    return {
+      read: (take) => read(incoming, take),
+      putBack(bytes) {
+        (incoming as Incoming).rawBody = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+      },
+    };
   },
 
   peekResponse(response) {

@@ -1,5 +1,6 @@
 /** One question to one store, and what its answer, or its failure, means for the request. */
 import type { Refusal } from "../http/problem.ts";
+import { type Keyed, toClaim } from "../idempotency/claim.ts";
 import { claimRefusal, STORE_UNAVAILABLE } from "../idempotency/refusals.ts";
 import {
   describeDecision,
@@ -10,7 +11,7 @@ import {
 import { localCounters } from "../rate-limit/fallback.ts";
 import { reportFailure } from "../store/call-scope.ts";
 import { Hold } from "../store/hold.ts";
-import { admitClaim } from "../store/pending-saves.ts";
+import { admitClaim, pendingSaves } from "../store/pending-saves.ts";
 import {
   type Admission,
   type Claim,
@@ -61,13 +62,62 @@ export async function ask<Context>(
 
   const { verdict } = admission;
   const charges = noteDecisions(settings, passage, checks, admission);
+  for (const [check, decision] of charges)
+    passage.visit.charged.push({ store, check: check as PolicyCheck<never>, decision });
   if (verdict.kind === "admitted")
     return { kind: "admitted", grants: [{ hold: new Hold(store, ticket, admission, passage), charges }] };
   if (verdict.kind === "finished") return { kind: "replay", payload: verdict.payload };
-  return {
-    kind: "refused",
-    refusal: verdict.kind === "limited" ? limitRefusal(passage.visit.rateLimit) : claimRefusal(verdict),
-  };
+  if (verdict.kind !== "limited") return { kind: "refused", refusal: claimRefusal(verdict) };
+  return { kind: "refused", refusal: await withOuterWaits(passage, limitRefusal(passage.visit.rateLimit)) };
+}
+
+/** Returns the refusal of a caller who is over a limit, if the key has no record. It charges nothing. */
+export async function refuseUnread<Context>(
+  settings: Settings<Context>,
+  passage: Passage<Context>,
+  named: Omit<Keyed, "fingerprint">,
+  allChecks: PolicyCheck<Context>[],
+): Promise<Refusal | undefined> {
+  const checks = allChecks.filter((check) => !check.policy.counters);
+  if (checks.length === 0 || !settings.idempotency) return undefined;
+  const store = settings.store(passage.context);
+  // No record has this fingerprint, so any record gives "mismatch" and none sends its result.
+  const claim = toClaim(store.prefix, { ...named, fingerprint: "unread" }, settings.idempotency.terms);
+  if (pendingSaves(store).has(claim.key)) return undefined;
+  try {
+    const admission = await store.admit({ token: "", checks, claim, peek: true }, passage);
+    if (admission.verdict.kind !== "limited") return undefined;
+    noteDecisions(settings, passage, checks, admission);
+    return limitRefusal(passage.visit.rateLimit);
+  } catch (error) {
+    reportFailure(passage, "admit", error);
+    return STORE_UNAVAILABLE;
+  }
+}
+
+/** Middleware further out has charged this request, and may have nothing left for its retry. */
+async function withOuterWaits<Context>(passage: Passage<Context>, refusal: Refusal): Promise<Refusal> {
+  let { retryAfterMs } = refusal;
+  if (retryAfterMs === undefined) return refusal;
+  const { visit } = passage;
+  for (const { store, check, decision } of visit.charged) {
+    const isRunningLow = decision.remaining < check.cost || decision.remaining * 2 <= check.burst;
+    if (!isRunningLow || check.dryRun || isPermit(check) || check.policy.countIf) continue;
+    let waitMs = decision.remaining < check.cost ? decision.resetMs : 0;
+    try {
+      if (!check.policy.counters)
+        waitMs =
+          (await store.admit({ token: "", checks: [check], peek: true }, passage)).decisions[0]
+            ?.retryAfterMs ?? 0;
+    } catch (error) {
+      reportFailure(passage, "admit", error);
+    }
+    retryAfterMs = Math.max(retryAfterMs, waitMs);
+    visit.advertised = visit.advertised.map((shown) =>
+      shown === decision ? { ...shown, retryAfterMs: waitMs } : shown,
+    );
+  }
+  return { ...refusal, retryAfterMs };
 }
 
 /** A policy that was decided further out, and again here, is listed once. */
@@ -90,7 +140,6 @@ function noteDecisions<Context>(
     visit.decidedAt = at;
     if (verdict.kind === "admitted" && decision.allowed && check.cost > 0) {
       charges.push([check, decision]);
-      visit.charged.push(check);
     }
     return decision;
   });

@@ -1,4 +1,11 @@
-import { bodyWasUsed, type RequestBody, readBody, withBody } from "../http/body.ts";
+import {
+  type BodySource,
+  bodySource,
+  bodyWasUsed,
+  lazyBody,
+  type RequestBody,
+  withBody,
+} from "../http/body.ts";
 import type { Platform } from "../http/platform.ts";
 import type { Bytes } from "../support/bytes.ts";
 import { ignore } from "../support/errors.ts";
@@ -26,7 +33,7 @@ export type Guard<Env = unknown> = (
 class RereadableContext<Env> implements FetchContext<Env> {
   readonly platform: Platform<Env>;
   #request: Request;
-  #bytes: Bytes | undefined;
+  #body: (() => Bytes | ReadableStream<Uint8Array>) | undefined;
 
   constructor(request: Request, platform: Platform<Env>) {
     this.#request = request;
@@ -34,13 +41,13 @@ class RereadableContext<Env> implements FetchContext<Env> {
   }
 
   get request(): Request {
-    if (this.#bytes && this.#request.bodyUsed) this.keepBody({ bytes: this.#bytes });
+    if (this.#body && this.#request.bodyUsed) this.keepBody(this.#body, false);
     return this.#request;
   }
 
-  keepBody({ bytes, isIntact }: Omit<RequestBody, "contentType">): void {
-    this.#bytes = bytes;
-    if (!isIntact) this.#request = withBody(this.#request, bytes);
+  keepBody(body: () => Bytes | ReadableStream<Uint8Array>, isIntact: boolean): void {
+    this.#body = body;
+    if (!isIntact) this.#request = withBody(this.#request, body());
   }
 }
 
@@ -66,11 +73,18 @@ class FetchPassage<Env> extends Passage<FetchContext<Env>> implements Inspectabl
     return this.context.platform;
   }
 
-  async bufferBody(maxBytes: number): Promise<RequestBody | undefined> {
+  async openBody(): Promise<BodySource> {
     if (this.request.bodyUsed) throw bodyWasUsed();
-    const body = await readBody(this.request, maxBytes, this.platform);
-    if (body) this.context.keepBody(body);
-    return body;
+    return bodySource(this.request, this.platform);
+  }
+
+  deferBody(read: () => Promise<Bytes>): void {
+    this.context.keepBody(() => lazyBody(read), false);
+  }
+
+  setBody({ bytes }: RequestBody, putBack: BodySource["putBack"]): void {
+    putBack?.(bytes);
+    this.context.keepBody(() => bytes, !!putBack);
   }
 
   async runHandler(): Promise<Response> {

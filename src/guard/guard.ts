@@ -10,6 +10,7 @@ import { ignore } from "../support/errors.ts";
 import { admit, undo } from "./admit.ts";
 import { timeoutRefusal, underDeadline } from "./deadline.ts";
 import { type Inspectable, type Intent, identify } from "./identify.ts";
+import { KeyedBody } from "./keyed-body.ts";
 import type { Settings } from "./options.ts";
 import { discard, type Passage } from "./passage.ts";
 import { type Claimed, settle } from "./settle.ts";
@@ -21,13 +22,19 @@ export async function guardRequest<Context>(
 ): Promise<Answer> {
   const { visit } = passage;
   passage.post = shortcutsOf(passage.platform)?.post;
+  const body = new KeyedBody(passage);
   const work = async (): Promise<Answer> => {
-    const intent = await identify(settings, passage);
-    if ("code" in intent) return turnAway(passage, intent);
-    if (visit.isPastDeadline) return turnAway(passage, timeoutRefusal(visit));
+    const intent = await identify(settings, passage, body).catch((error) => {
+      body.handOver();
+      throw error;
+    });
+    if ("code" in intent || visit.isPastDeadline) {
+      body.handOver();
+      return turnAway(passage, "code" in intent ? intent : timeoutRefusal(visit));
+    }
     const needsSettling =
       !!intent.keyed || intent.checks.some((check) => isPermit(check) || check.policy.countIf);
-    const running = admitAndRun(settings, passage, intent, needsSettling);
+    const running = admitAndRun(settings, passage, intent, needsSettling, body);
     // Workers drops a request's work when its client disconnects, which would strand what it holds.
     if (needsSettling) passage.keepAlive(running);
     return running;
@@ -43,9 +50,10 @@ async function admitAndRun<Context>(
   passage: Inspectable<Context>,
   intent: Intent<Context>,
   needsSettling: boolean,
+  body: KeyedBody<Context>,
 ): Promise<Answer> {
   const { visit } = passage;
-  const entry = await admit(settings, passage, intent);
+  const entry = await admit(settings, passage, intent).finally(() => body.handOver());
   if (entry.kind === "refused") return turnAway(passage, entry.refusal);
   if (entry.kind === "replay") return replay(passage, entry.payload);
   const { grants } = entry;
@@ -73,7 +81,11 @@ async function admitAndRun<Context>(
   const response = await running.catch(() => undefined);
   const { overrun } = visit;
   // A timeout mounted further in has answered 504. The result to settle is that of the work behind it.
-  if (overrun && overrun.by.depth > passage.depth && passage.relays(overrun.by, response)) {
+  if (
+    overrun &&
+    overrun.by.depth > passage.depth &&
+    (overrun.by.context === passage.context || passage.relays(overrun.by, response))
+  ) {
     passage.keepAlive(settle(passage, grants, claimed, overrun.work).then(claimed ? discard : ignore));
     return running;
   }

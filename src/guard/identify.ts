@@ -1,6 +1,6 @@
 /** The first step: who is calling, under which key, and against which counters. */
 import { findClient } from "../http/address.ts";
-import type { RequestBody } from "../http/body.ts";
+import type { BodySource, RequestBody } from "../http/body.ts";
 import { mountPath, type Platform, peerAddress } from "../http/platform.ts";
 import type { Refusal } from "../http/problem.ts";
 import type { Keyed } from "../idempotency/claim.ts";
@@ -10,6 +10,9 @@ import type { Idempotency } from "../idempotency/options.ts";
 import { isSameCounter, type PolicyCheck, toCheck } from "../rate-limit/check.ts";
 import { checkCost, type Scope } from "../rate-limit/policy.ts";
 import { ANONYMOUS, checkId, GLOBAL, type Subject } from "../store/keys.ts";
+import type { Bytes } from "../support/bytes.ts";
+import { refuseUnread } from "./ask.ts";
+import type { KeyedBody } from "./keyed-body.ts";
 import type { Settings } from "./options.ts";
 import type { Passage } from "./passage.ts";
 
@@ -17,8 +20,11 @@ import type { Passage } from "./passage.ts";
 export interface Inspectable<Context> extends Passage<Context> {
   readonly request: Request;
   readonly platform: Platform;
-  /** Reads the body and leaves it readable for the handler. Gives nothing if it is over `maxBytes`. */
-  bufferBody(maxBytes: number): Promise<RequestBody | undefined>;
+  openBody(): Promise<BodySource>;
+  /** Gives the request a body that is read only if somebody asks for it. */
+  deferBody(read: () => Promise<Bytes>): void;
+  /** Makes a body that has been read readable again. */
+  setBody(body: RequestBody, putBack: BodySource["putBack"]): void;
 }
 
 export interface Intent<Context> {
@@ -29,15 +35,56 @@ export interface Intent<Context> {
 export async function identify<Context>(
   settings: Settings<Context>,
   passage: Inspectable<Context>,
+  body: KeyedBody<Context>,
 ): Promise<Intent<Context> | Refusal> {
   const { idempotency } = settings;
   const id = await settings.user?.(passage.context);
   const user: Subject | undefined = (id ?? "") === "" ? undefined : { kind: "user", id: checkId("user", id) };
   // Inside another claim there is nothing to add: it has the key that `required` would ask for.
   const takesKey = idempotency?.methods.includes(passage.request.method) && !passage.visit.idempotency;
-  const keyed = idempotency && takesKey ? await identifyKey(idempotency, passage, user) : undefined;
-  if (keyed && "code" in keyed) return keyed;
+  if (!idempotency || !takesKey) return { keyed: undefined, checks: await checksOf(settings, passage, user) };
 
+  const uploader = (): string =>
+    user
+      ? `user ${user.id}`
+      : `address ${findClient(peerAddress(passage.request, passage.platform), passage.request.headers, settings.trust)}`;
+  try {
+    const named = await identifyKey(idempotency, passage, user, () =>
+      body.open(idempotency.upload, uploader),
+    );
+    if (named && "code" in named) return named;
+    const checks = await checksOf(settings, passage, user);
+    if (!named) return { keyed: undefined, checks };
+    const refusal =
+      (body.isUnread && (await refuseUnread(settings, passage, named, checks))) || (await body.read());
+    if (refusal) return refusal;
+    return {
+      keyed: { ...named, fingerprint: await fingerprintOf(idempotency, passage, body.whole) },
+      checks,
+    };
+  } catch (error) {
+    // A callback has read a body that turned out too large or too slow.
+    if (body.refusal) return body.refusal;
+    throw error;
+  }
+}
+
+function fingerprintOf<Context>(
+  { fingerprint }: Idempotency<Context>,
+  passage: Inspectable<Context>,
+  body: RequestBody,
+): Promise<string> | string {
+  if (fingerprint === false) return NO_FINGERPRINT;
+  return fingerprint
+    ? Promise.resolve(fingerprint(passage.context)).then(fingerprintValue)
+    : fingerprintRequest(passage.request, body, mountPath(passage.platform));
+}
+
+async function checksOf<Context>(
+  settings: Settings<Context>,
+  passage: Inspectable<Context>,
+  user: Subject | undefined,
+): Promise<PolicyCheck<Context>[]> {
   const checks: PolicyCheck<Context>[] = [];
   for (const limit of await settings.limits(passage.context)) {
     const cost = typeof limit.cost === "number" ? limit.cost : checkCost(await limit.cost(passage.context));
@@ -45,11 +92,11 @@ export async function identify<Context>(
     addCheck(checks, toCheck(counters, subjectOf(limit.scope, user, settings, passage), limit, cost));
   }
   // A counter that middleware further out has charged is charged only what more this one asks.
-  for (const earlier of passage.visit.charged) {
+  for (const { check: earlier } of passage.visit.charged) {
     for (const check of checks)
       if (isSameCounter(earlier, check)) check.cost = Math.max(0, check.cost - earlier.cost);
   }
-  return { keyed, checks };
+  return checks;
 }
 
 /** Two policies on one counter become one check, as strict as either. */
@@ -64,6 +111,28 @@ function addCheck<Context>(checks: PolicyCheck<Context>[], check: PolicyCheck<Co
   twin.cost = cost;
 }
 
+const NO_CALLER = {
+  type: "warning",
+  code: "no-caller",
+  message:
+    "edgeward: callers with no user and no client address share one limit. See the user and trustProxy options",
+} as const;
+
+const NO_PEER = {
+  type: "warning",
+  code: "no-caller",
+  topic: "no-peer-address",
+  message:
+    "edgeward: trustProxy lists CIDR ranges, but this server gives no socket address to check against them, so " +
+    "callers with no user share one limit. Pass the address as platform.address, or set trustProxy to a number of hops",
+} as const;
+
+/** Servers join the values of a repeated header with commas. */
+function isRepeated(value: string): boolean {
+  const [first, ...others] = value.split(",").map((part) => part.trim());
+  return others.length > 0 && others.every((other) => other === first);
+}
+
 function subjectOf<Context>(
   scope: Scope,
   user: Subject | undefined,
@@ -72,15 +141,10 @@ function subjectOf<Context>(
 ): Subject {
   if (scope === "global") return GLOBAL;
   if (scope === "user" && user) return user;
-  const address = findClient(
-    peerAddress(passage.request, passage.platform),
-    passage.request.headers,
-    settings.trust,
-  );
+  const peer = peerAddress(passage.request, passage.platform);
+  const address = findClient(peer, passage.request.headers, settings.trust);
   if (address) return { kind: "address", id: address };
-  const message =
-    "edgeward: callers with no user and no client address share one limit. See the user and trustProxy options";
-  passage.emit({ type: "warning", code: "no-caller", message });
+  passage.emit({ ...(settings.trustsRanges && !peer ? NO_PEER : NO_CALLER) });
   return { kind: "address", id: "unknown" };
 }
 
@@ -88,21 +152,23 @@ async function identifyKey<Context>(
   options: Idempotency<Context>,
   passage: Inspectable<Context>,
   user: Subject | undefined,
-): Promise<Keyed | Refusal | undefined> {
-  const { header, maxRequestBytes } = options;
-  const tooLarge = (): Refusal => ({
-    code: "request-too-large",
-    status: 413,
-    detail: `The body is over ${maxRequestBytes} bytes.`,
-  });
-  // A key function may read the body, so the bound has to come first.
-  let body = options.key && (await passage.bufferBody(maxRequestBytes));
-  if (options.key && !body) return tooLarge();
+  openBody: () => Promise<Refusal | undefined>,
+): Promise<Omit<Keyed, "fingerprint"> | Refusal | undefined> {
+  const { header } = options;
+  // A key function may read the body, so the bounds have to come first.
+  const refusal = options.key && (await openBody());
+  if (refusal) return refusal;
 
   const value = options.key ? await options.key(passage.context) : passage.request.headers.get(header);
   if (value === undefined || value === null) {
     const detail = `This request needs an idempotency key${options.key ? "" : ` in its ${header} header`}.`;
     return options.required ? { code: "idempotency-key-missing", status: 400, detail } : undefined;
+  }
+  if (!options.key && (value as string).includes(",") && isRepeated(value as string)) {
+    const message =
+      `edgeward: a request sent its ${header} header more than once. The joined value is a key of its own, so a ` +
+      "retry that sends the header once will run again. Find the client or proxy that repeats it";
+    passage.emit({ type: "warning", code: "no-caller", topic: "repeated-key", message });
   }
   const key = options.key ? checkKey(value) : parseKey(value as string);
   if (typeof key !== "string") return key;
@@ -114,12 +180,5 @@ async function identifyKey<Context>(
       detail: "An idempotency key belongs to a user, and this request has none.",
     };
   passage.visit.hasKey = true;
-
-  body ??= await passage.bufferBody(maxRequestBytes);
-  if (!body) return tooLarge();
-  if (options.fingerprint === false) return { owner, key, fingerprint: NO_FINGERPRINT };
-  const fingerprint = options.fingerprint
-    ? fingerprintValue(await options.fingerprint(passage.context))
-    : fingerprintRequest(passage.request, body, mountPath(passage.platform));
-  return { owner, key, fingerprint: await fingerprint };
+  return (!options.key && (await openBody())) || { owner, key };
 }

@@ -39,6 +39,7 @@ export interface Settings<Context> extends CommonSettings<Context>, Pick<StoreOp
   onStoreError: FailurePolicy;
   dialects: readonly Dialect[];
   trust: Trust;
+  trustsRanges: boolean;
 }
 
 export const STORE_OPTIONS = ["store", "user", "onStoreError", "headers", "trustProxy", ...COMMON_OPTIONS];
@@ -64,6 +65,7 @@ export function toSettings<Context>(options: GuardOptions<Context>): Settings<Co
     onStoreError: oneOf("onStoreError", options.onStoreError, FAILURE_POLICIES),
     dialects: toDialects(options.headers),
     trust: toTrust(options.trustProxy),
+    trustsRanges: Array.isArray(options.trustProxy) && options.trustProxy.length > 0,
   };
   let store = needsStore && typeof source !== "function" ? checkStore(source) : undefined;
   return settings;

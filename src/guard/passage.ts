@@ -100,11 +100,14 @@ export abstract class Passage<Context> implements CallScope {
     } catch {
       this.warnOfCallback("onRefused");
     }
-    const fields = retryAfterMs === undefined ? [] : [retryAfterField(retryAfterMs)];
+    const needsField = retryAfterMs !== undefined && !own?.headers.has("retry-after");
+    const fields = needsField ? [retryAfterField(retryAfterMs)] : [];
     // Whether a request without a key is safe to send again after a timeout is for its client to say.
-    const shouldRetry = fields.length > 0 || (code === "timeout" ? undefined : false);
+    const shouldRetry = retryAfterMs !== undefined || (code === "timeout" ? undefined : false);
     this.refusalStatus = own?.status ?? status;
-    return this.answer(own || problemResponse(refusal), fields, shouldRetry);
+    // A copy, since a response with no body may be one that `onRefused` gives out every time.
+    const response = own && !own.body ? new Response(null, own) : own;
+    return this.answer(response || problemResponse(refusal), fields, shouldRetry);
   }
 
   /** Finishes a response that did not come from the handler. */
@@ -115,12 +118,9 @@ export abstract class Passage<Context> implements CallScope {
     return withFields(inherit(response, this.inherited), fields, this.visit.hasOrigin);
   }
 
-  /**
-   * Whether `response` is the refusal that `stop` gave. In one chain of middleware it is. A guard that a handler
-   * called may have stopped only a part of the work, and then the handler answers as it likes.
-   */
+  /** Whether `response` is the refusal that `stop` gave. A handler that called a guard may answer as it likes. */
   relays(stop: Stop | undefined, response: Answer): boolean {
-    return !!stop && (stop.context === this.context || stop.refusalStatus === (response?.status ?? 504));
+    return !!stop && stop.refusalStatus === (response?.status ?? 504);
   }
 
   warnOfCallback(name: string): void {

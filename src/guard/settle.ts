@@ -1,8 +1,9 @@
 /** The last step: store the result, free the permits, and refund what is not to be counted. */
 import { shortcutsOf } from "../http/shortcuts.ts";
+import { capture } from "../idempotency/capture.ts";
 import type { Ownership } from "../idempotency/claim.ts";
 import type { Idempotency } from "../idempotency/options.ts";
-import { capture, storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
+import { storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
 import { ignore } from "../support/errors.ts";
 import { refund } from "./admit.ts";
 import type { Charge, Grant } from "./ask.ts";
@@ -85,27 +86,40 @@ async function settleClaim<Context>(
   const hasFailed = threw || (passage.caughtError() ?? visit.overrun?.by.caughtError()) !== undefined;
   // The status of work that our own abort cut short proves nothing.
   const isHarmless = options.releaseOn.includes(status) && !(hasFailed && visit.isAborted);
-  if (isHarmless || passage.relays(visit.turnedAwayBy, response)) ownership.state.release();
+  if (isHarmless || passage.relays(visit.turnedAwayBy, response) || (visit.turnedAwayBy && visit.hasExpired))
+    ownership.state.release();
 
   const unavailable = storeUnavailable(response);
-  const standIn = (): string => unavailable;
-  const outcome = await ownership.settle(
-    hasFailed,
-    async () => {
-      let payload: string | undefined;
-      if (response) {
-        const giveUp = (): Promise<void> => new Promise((resolve) => visit.whenAborted(resolve));
-        [payload, ending.response] = await capture(response, {
-          maxBytes: options.maxResponseBytes,
-          inherited,
-          giveUp,
-          shortcuts: shortcutsOf(passage.platform),
-        });
-      }
+  let saved: Promise<void>;
+  let onStreaming = ignore;
+  const streaming = new Promise<void>((resolve) => {
+    onStreaming = resolve;
+  });
+  const payloadOf = async (): Promise<string> => {
+    if (!response) {
       onAnswerReady();
-      return payload ?? (threw ? storeFailure() : storeUnavailable());
-    },
-    standIn,
-  );
-  passage.emit({ type: "settled", outcome, late: visit.hasExpired });
+      return threw ? storeFailure() : unavailable;
+    }
+    const knownBody = shortcutsOf(passage.platform)?.peekResponse(response);
+    const captured = await capture(response, {
+      maxBytes: options.maxResponseBytes,
+      inherited,
+      knownBody,
+      work: visit,
+    });
+    ending.response = captured.kind === "ready" ? captured.response : captured.respond(saved);
+    onAnswerReady();
+    if (captured.kind === "streaming") {
+      visit.outlastResponse();
+      passage.keepAlive(saved);
+      onStreaming();
+    }
+    return captured.payload;
+  };
+  saved = ownership
+    .settle(hasFailed, payloadOf, () => unavailable)
+    .then((outcome) => {
+      passage.emit({ type: "settled", outcome, late: visit.hasExpired });
+    });
+  await Promise.race([saved, streaming]);
 }

@@ -1,6 +1,7 @@
 import type { IdempotencyState } from "../idempotency/claim.ts";
-import type { PolicyDecision } from "../rate-limit/check.ts";
+import type { PolicyCheck, PolicyDecision } from "../rate-limit/check.ts";
 import { newBudget } from "../store/budget.ts";
+import type { Counters } from "../store/store.ts";
 import { Lifetime } from "../timeout/lifetime.ts";
 
 /** What a handler can read: `c.var.guard` in Hono, and the second argument under `createGuard`. */
@@ -39,7 +40,7 @@ export class Visit extends Lifetime implements GuardState {
   /** When they were made, by the store's clock. */
   decidedAt = 0;
   /** What has been charged so far, since a request charges a counter once. */
-  readonly charged: { key: string; home: unknown; cost: number }[] = [];
+  readonly charged: { store: Counters; check: PolicyCheck<never>; decision: PolicyDecision }[] = [];
   hasKey = false;
   /** The middleware that answered in place of the handler. */
   turnedAwayBy: Stop | undefined;

@@ -1,6 +1,7 @@
 import type { Context, Next } from "hono";
 import { type CommonSettings, Passage } from "../guard/passage.ts";
 import { type Answer, type GuardState, markClaimed, Visit, visitFor } from "../guard/visit.ts";
+import { watchForSuccess } from "./dropped.ts";
 import { splitContext } from "./split.ts";
 
 declare module "hono" {
@@ -11,6 +12,8 @@ declare module "hono" {
 
 /** For each context whose deadline has passed, what gives its late response. */
 const lateResponses = new WeakMap<Context, () => Answer>();
+
+const successes = new WeakMap<Context, () => Answer>();
 
 function visitOf(c: Context): Visit {
   const known = c.get("guard");
@@ -40,6 +43,11 @@ export class HonoPassage extends Passage<Context> {
     await this.#next();
     const late = this.visit.overrun && lateResponses.get(c);
     if (late && this.#isInside(0)) return late();
+    const success = this.visit.turnedAwayBy && this.visit.idempotency && successes.get(c)?.();
+    if (success && c.res.status === this.visit.turnedAwayBy?.refusalStatus) {
+      c.res = undefined;
+      c.res = success;
+    }
     this.#current = late || c.finalized ? c.res : undefined;
     return this.#current;
   }
@@ -72,6 +80,8 @@ export class HonoPassage extends Passage<Context> {
     // Hono copies the old response's headers over the new. Only a 504 needs that: see `splitContext`.
     if (!isSplit) c.res = undefined;
     c.res = response;
+    if (!isSplit && this.visit.turnedAwayBy === this && this.visit.idempotency)
+      successes.set(c, watchForSuccess(c));
   }
 
   /** Whether this middleware lies at least `by` levels inside the one whose deadline passed. */

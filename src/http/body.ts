@@ -1,14 +1,31 @@
-/** Reading bodies without ever holding more of one than was allowed. */
+/** Where a request's body comes from, and how it is handed on once it has been read. */
 import { type Bytes, toBytes } from "../support/bytes.ts";
 import { EdgewardError } from "../support/errors.ts";
 import { hasBrokenOff, type Platform } from "./platform.ts";
 import { shortcutsOf } from "./shortcuts.ts";
 
-export function declaresMoreThan(headers: Headers, maxBytes: number): boolean {
-  return Number(headers.get("content-length")) > maxBytes;
+export interface RequestBody {
+  bytes: Bytes;
+  contentType: string;
 }
 
-function concat(chunks: Uint8Array[], size: number): Bytes {
+/** A body that has not been read yet. Nothing is taken from the connection until `read` is called. */
+export interface BodySource {
+  readonly headers: Headers;
+  /** Passes chunks to `take` until that returns false, and can then be called again. True at the body's end. */
+  read(take: (chunk: Uint8Array) => boolean): Promise<boolean>;
+  /** Whether the client left in mid-upload, although the body ended after `size` bytes with no error. */
+  wasCutShort(size: number): boolean;
+  /** Present if the source can leave the bytes in the request that they came from, which then needs no copy. */
+  putBack?: ((bytes: Bytes) => void) | undefined;
+}
+
+/** Returns 0 if there is no Content-Length, and `NaN` if it is not a number. */
+export function declaredLength(headers: Headers): number {
+  return Number(headers.get("content-length"));
+}
+
+export function concat(chunks: readonly Uint8Array[], size: number): Bytes {
   const bytes = new Uint8Array(size);
   let offset = 0;
   for (const chunk of chunks) {
@@ -18,90 +35,59 @@ function concat(chunks: Uint8Array[], size: number): Bytes {
   return bytes;
 }
 
-/** A stream that could not be collected. `resume` gives it back whole, to end as it would have ended. */
-export interface Unfinished {
-  error?: unknown;
-  resume(): ReadableStream<Uint8Array>;
+function readerOf(message: Request | Response): Pick<BodySource, "read"> {
+  let reader: ReadableStreamDefaultReader<string | Bytes> | undefined;
+  return {
+    async read(take) {
+      reader ??= message.body?.getReader();
+      while (reader) {
+        const { done, value } = await reader.read();
+        if (done) break;
+        if (!take(toBytes(value))) return false;
+      }
+      return true;
+    },
+  };
 }
 
-/** Reads a stream to its end, unless it passes `maxBytes`, fails, or `giveUp` resolves first. */
-export async function collect(
-  stream: ReadableStream<Uint8Array>,
-  maxBytes: number,
-  giveUp?: Promise<void>,
-): Promise<Bytes | Unfinished> {
-  const reader = stream.getReader();
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  let pending: ReturnType<typeof reader.read> | undefined;
-
-  const resume = (): ReadableStream<Uint8Array> =>
-    new ReadableStream({
-      async pull(controller) {
-        let chunk = chunks.shift();
-        if (!chunk) {
-          chunk = (await (pending ?? reader.read())).value;
-          pending = undefined;
-        }
-        if (chunk) controller.enqueue(chunk);
-        else controller.close();
-      },
-      cancel: (reason) => reader.cancel(reason),
-    });
-
-  try {
-    while (size <= maxBytes) {
-      pending = reader.read();
-      const read = await (giveUp ? Promise.race([pending, giveUp]) : pending);
-      if (!read) break;
-      pending = undefined;
-      if (read.done) return concat(chunks, size);
-      // Node servers accept a stream of strings.
-      const chunk = toBytes(read.value as string | Bytes);
-      chunks.push(chunk);
-      size += chunk.length;
-    }
-    return { resume };
-  } catch (error) {
-    return { error, resume };
-  }
-}
-
-export interface RequestBody {
-  bytes: Bytes;
-  contentType: string;
-  /** It was read by a shortcut, so the request needs no copy. */
-  isIntact?: boolean;
-}
-
-/** For an app that does not pass Node's bindings on. Middleware may shorten a body too, but not with its client gone. */
-function isCutShort(message: Request | Response, { length }: Bytes): boolean {
+export function bodySource(message: Request | Response, platform: Platform): BodySource {
   const { headers } = message;
-  const isShort = declaresMoreThan(headers, length) || (length === 0 && headers.has("transfer-encoding"));
-  return isShort && "signal" in message && message.signal.aborted;
+  return {
+    headers,
+    ...(shortcutsOf(platform)?.readRequest(message) ?? readerOf(message)),
+    wasCutShort(size) {
+      if (hasBrokenOff(platform)) return true;
+      // Middleware may shorten a body too, but not with its client gone.
+      const isShort = declaredLength(headers) > size || (size === 0 && headers.has("transfer-encoding"));
+      return isShort && "signal" in message && message.signal.aborted;
+    },
+  };
 }
 
-/** Gives nothing for a body over `maxBytes`, of which the rest is left unread. */
-export async function readBody(
-  message: Request | Response,
-  maxBytes: number,
-  platform: Platform,
-): Promise<RequestBody | undefined> {
-  if (declaresMoreThan(message.headers, maxBytes)) return undefined;
-  const contentType = message.headers.get("content-type") ?? "";
-  const shortcut = shortcutsOf(platform)?.readRequest(message, maxBytes);
-  const bytes = await (shortcut ?? (message.body ? collect(message.body, maxBytes) : new Uint8Array()));
-  if (hasBrokenOff(platform) || (bytes instanceof Uint8Array && isCutShort(message, bytes)))
-    throw new EdgewardError("request-incomplete", "edgeward: the upload broke off");
-  if (bytes instanceof Uint8Array) return { bytes, contentType, isIntact: !!shortcut };
-  if (bytes && "error" in bytes) throw bytes.error;
-  return undefined;
+/** A stream that calls `read` only if somebody reads from it. */
+export function lazyBody(read: () => Promise<Bytes>): ReadableStream<Uint8Array> {
+  return new ReadableStream(
+    {
+      async pull(controller) {
+        // A copy, since the reader may change or transfer what it is given.
+        controller.enqueue(new Uint8Array(await read()));
+        controller.close();
+      },
+    },
+    { highWaterMark: 0 },
+  );
 }
 
-/** A copy of a request whose body was read. Unlike the original on Deno, it stays usable after the response. */
-export function withBody(request: Request, bytes: Bytes): Request {
-  const body = request.method === "GET" || request.method === "HEAD" ? null : bytes;
-  return new Request(request, { body, headers: new Headers(request.headers) });
+/**
+ * A copy of a request, with another body. Unlike the original on Deno, it stays usable after the response.
+ * It is made from the request's parts, since the constructor refuses a request that is wrapped in a Proxy.
+ */
+export function withBody(request: Request, body: Bytes | ReadableStream<Uint8Array>): Request {
+  const { url, method, headers, signal, cf } = request as Request & { cf?: unknown };
+  // Asking the request of @hono/node-server for this would start the reading of a body that is still to come.
+  const redirect = body instanceof ReadableStream && !cf ? "follow" : request.redirect;
+  const init = { method, headers: new Headers(headers), signal, redirect, cf, duplex: "half" };
+  return new Request(url, { ...init, body: method === "GET" || method === "HEAD" ? null : body });
 }
 
 export function bodyWasUsed(): EdgewardError {

@@ -1,5 +1,6 @@
 import type { Post } from "../store/post.ts";
 import type { Bytes } from "../support/bytes.ts";
+import type { BodySource } from "./body.ts";
 import type { Platform } from "./platform.ts";
 
 /**
@@ -7,8 +8,8 @@ import type { Platform } from "./platform.ts";
  * costs several times what all the rest of a request does. A body's gives `undefined` where it does not apply.
  */
 export interface Shortcuts {
-  /** Reads the body, and leaves the request unread. Resolves with nothing if it is over `maxBytes`. */
-  readRequest(request: Request | Response, maxBytes: number): Promise<Bytes | undefined> | undefined;
+  /** Reads the body past the request, which stays unread. */
+  readRequest(request: Request | Response): Pick<BodySource, "read" | "putBack"> | undefined;
   /** The body that a response was made from, without using it up. */
   peekResponse(response: Response): string | Bytes | undefined;
   /** What a store sends its calls with. */

@@ -10,6 +10,7 @@ import {
   toList,
   wholeNumber,
 } from "../support/options.ts";
+import type { UploadSettings } from "./upload.ts";
 
 export type KeyValue = string | number | null | undefined;
 
@@ -49,6 +50,18 @@ export interface IdempotencyOptions<Context> extends ClaimOptions {
   maxRequestBytes?: number | undefined;
   /** A larger response is sent, but cannot be replayed. Default 1 MiB; at most 7 MiB. */
   maxResponseBytes?: number | undefined;
+  /** Bounds on the request bodies that are held until their keys are decided. */
+  uploads?: UploadOptions | undefined;
+}
+
+/** Bodies over 64 KiB wait unread until they fit both bounds. Smaller ones never wait. */
+export interface UploadOptions {
+  /** For the process. Default 48 MiB, which leaves room in a Worker's 128 MB. */
+  maxBytes?: number | undefined;
+  /** Default 20 MiB. */
+  maxBytesPerUser?: number | undefined;
+  /** An upload of any size is dropped if nothing arrives for this long. Default 15 s. */
+  idle?: Duration | undefined;
 }
 
 export interface ClaimTerms {
@@ -66,7 +79,7 @@ export interface Idempotency<Context> extends Pick<IdempotencyOptions<Context>, 
   releaseOn: readonly number[];
   waitMs: number;
   anonymous: boolean;
-  maxRequestBytes: number;
+  upload: UploadSettings;
   maxResponseBytes: number;
 }
 
@@ -84,6 +97,19 @@ export function toClaimTerms(options: ClaimOptions): ClaimTerms {
   };
 }
 
+function toUploadSettings({
+  maxRequestBytes,
+  uploads = {},
+}: Pick<IdempotencyOptions<never>, "maxRequestBytes" | "uploads">): UploadSettings {
+  checkNames("uploads", uploads, ["maxBytes", "maxBytesPerUser", "idle"]);
+  return {
+    maxRequestBytes: wholeNumber("maxRequestBytes", maxRequestBytes ?? 10 * MIB, 0, 128 * MIB),
+    maxBytes: wholeNumber("uploads.maxBytes", uploads.maxBytes ?? 48 * MIB),
+    maxBytesPerUser: wholeNumber("uploads.maxBytesPerUser", uploads.maxBytesPerUser ?? 20 * MIB),
+    idleMs: toMs("uploads.idle", uploads.idle ?? 15_000),
+  };
+}
+
 export function toIdempotency<Context>(options: IdempotencyOptions<Context>): Idempotency<Context> {
   checkNames("idempotency", options, [
     ...CLAIM_OPTIONS,
@@ -97,6 +123,7 @@ export function toIdempotency<Context>(options: IdempotencyOptions<Context>): Id
     "anonymous",
     "maxRequestBytes",
     "maxResponseBytes",
+    "uploads",
   ]);
   const token = (name: string, value: unknown): string =>
     matching(name, value, /^[\w!#$%&'*+.^`|~-]{1,100}$/, "an HTTP token");
@@ -115,7 +142,7 @@ export function toIdempotency<Context>(options: IdempotencyOptions<Context>): Id
     ),
     waitMs: toMs("wait", wait === true ? 5000 : wait === false ? 0 : wait, 0),
     anonymous: flag("anonymous", options.anonymous),
-    maxRequestBytes: wholeNumber("maxRequestBytes", options.maxRequestBytes ?? 10 * MIB, 0, 128 * MIB),
+    upload: toUploadSettings(options),
     maxResponseBytes: wholeNumber("maxResponseBytes", options.maxResponseBytes ?? MIB, 0, MAX_RESULT_BYTES),
   };
 }

@@ -9,13 +9,14 @@ import {
   type Store,
 } from "../store/store.ts";
 import { type Duration, MAX_STORED_MS, toMs } from "../support/duration.ts";
-import { EdgewardError } from "../support/errors.ts";
+import { EdgewardError, ignore } from "../support/errors.ts";
 import { checkNames, flag, invalid } from "../support/options.ts";
+import { capture } from "./capture.ts";
 import { downstreamKey } from "./claim.ts";
 import { checkKey } from "./key.ts";
 import { DEFAULT_TTL_MS, MAX_RESULT_BYTES } from "./options.ts";
 import { refusalError, restoreValue, storeValue } from "./run-once.ts";
-import { capture, restore } from "./stored-response.ts";
+import { restore } from "./stored-response.ts";
 
 /** A key and whose it is: a user's, the anonymous callers', or `runOnce`'s. */
 export type RecordName = { key: string | number } & (
@@ -62,7 +63,8 @@ async function toPayload(owner: Subject, result: unknown): Promise<string> {
   if (owner === ONCE)
     return storeValue(result) ?? invalid("the result", "JSON data of at most 1 MiB", result);
   if (!(result instanceof Response)) invalid("the result", "a Response", result);
-  const [payload] = await capture(result, { maxBytes: MAX_RESULT_BYTES, inherited: [] });
+  const work = { whenAborted: ignore, clientLeft: ignore };
+  const payload = await (await capture(result, { maxBytes: MAX_RESULT_BYTES, inherited: [], work })).payload;
   return "code" in restore(payload)
     ? invalid("the response", "unread, finite and at most 7 MiB", result)
     : payload;

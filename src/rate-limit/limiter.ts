@@ -89,15 +89,17 @@ export function createLimiter(options: LimiterOptions): Limiter {
 
   async function decide(id: unknown, checkOptions: CheckOptions, peek: boolean): Promise<Decision> {
     checkNames("a check's options", checkOptions, ["cost"]);
-    const ticket = { token: "", checks: checksFor(id, checkOptions.cost), peek };
+    const ticket = { token: "", checks: checksFor(id, checkOptions.cost), peek, refundIfLate: !fallsBack };
     const scope = newScope();
     let isLocal = false;
-    const { decisions, at } = await store.admit(ticket, scope).catch((error) => {
+    const admission = await store.admit(ticket, scope).catch((error) => {
       if (!fallsBack) throw error;
       reportFailure(scope, "admit", error);
       isLocal = true;
       return localCounters(store).admit(ticket);
     });
+    if (!isLocal && !peek) localCounters(store).observe(ticket, admission);
+    const { decisions, at } = admission;
     // A copy, since the store may keep its own to answer the next refusal.
     const decision = { ...combine(decisions) };
     if (decision.allowed) charges.record(decision, ticket.checks, peek ? undefined : { at, isLocal });
@@ -109,6 +111,7 @@ export function createLimiter(options: LimiterOptions): Limiter {
     peek: (id, checkOptions = {}) => decide(id, checkOptions, true),
     async refund(id, cost, decision) {
       const checks = checksFor(id, cost);
+      localCounters(store).forgetRefusals(checks);
       if (!decision) return store.refund(checks, undefined, newScope());
       const charge = charges.redeem(decision, checks);
       // A refusal, a peek and a decision that was refunded already have nothing to give back.
@@ -121,7 +124,9 @@ export function createLimiter(options: LimiterOptions): Limiter {
       await counters.refund(refunds, charge.at, newScope());
     },
     async reset(id) {
-      const keys = checksFor(id, 0).map((check) => check.key);
+      const checks = checksFor(id, 0);
+      const keys = checks.map((check) => check.key);
+      localCounters(store).forgetRefusals(checks);
       for (const key of keys) localCounters(store).states.delete(key);
       await Promise.all(keys.map((key) => store.reset(key, newScope())));
     },

@@ -10,11 +10,16 @@ export interface DigestStream extends WritableStream<Uint8Array> {
   readonly digest: Promise<ArrayBuffer>;
 }
 
+type BrotliDecompress = (
+  bytes: Uint8Array,
+  options: { info: true; maxOutputLength: number },
+) => { engine: { bytesWritten: number } };
+
 /** The globals that only some runtimes have. */
 interface Extras {
   crypto?: { DigestStream?: new (algorithm: "SHA-256") => DigestStream };
   navigator?: { userAgent?: string };
-  process?: { getBuiltinModule?(name: string): NativeCrypto | undefined };
+  process?: { getBuiltinModule?(name: string): object | undefined };
   setImmediate?(task: () => void): unknown;
 }
 
@@ -37,14 +42,22 @@ export function abortsAfterResponse(): boolean {
   return "Deno" in globalThis;
 }
 
-/** Returns what the runtime has of `node:crypto`. It is found without an import, which would break bundlers. */
-export function nativeCrypto(): NativeCrypto {
+/** Returns what the runtime has of a Node module. It is found without an import, which would break bundlers. */
+function builtinModule(name: string): object {
   try {
-    return extras.process?.getBuiltinModule?.("node:crypto") ?? {};
+    return extras.process?.getBuiltinModule?.(name) ?? {};
   } catch {
     // Next.js's edge runtime defines Node's functions, and each of them throws.
     return {};
   }
+}
+
+export function nativeCrypto(): NativeCrypto {
+  return builtinModule("node:crypto");
+}
+
+export function nativeBrotli(): BrotliDecompress | undefined {
+  return (builtinModule("node:zlib") as { brotliDecompressSync?: BrotliDecompress }).brotliDecompressSync;
 }
 
 /** Returns a new SHA-256 stream on Workers, and `undefined` elsewhere. */

@@ -24,6 +24,7 @@ export class Lifetime {
   /** Set once the work has a key. */
   #maxRunAt: number | undefined;
   #leftAt = Infinity;
+  #outlastsResponse = false;
   #abortTimer: Timer | undefined;
   /** Set once the request is answered. */
   #isStillSending: (() => boolean) | undefined;
@@ -81,7 +82,7 @@ export class Lifetime {
     this.#schedule();
     return () => {
       clearTimeout(timer);
-      if (this.hasExpired) return;
+      if (this.hasExpired || this.#outlastsResponse) return;
       this.#deadline = outer;
       this.#schedule();
     };
@@ -95,6 +96,18 @@ export class Lifetime {
       this.#maxRunAt = undefined;
       clearTimeout(this.#abortTimer);
     };
+  }
+
+  /** The work goes on writing a response that has been sent, and still has until the end of its grace. */
+  outlastResponse(): void {
+    this.#outlastsResponse = true;
+    this.#schedule();
+  }
+
+  /** The client has stopped reading a response that is still being written. Its grace starts now. */
+  clientLeft(): void {
+    this.#leftAt = Math.min(this.#leftAt, performance.now());
+    this.#schedule();
   }
 
   abort(reason: unknown): void {
@@ -134,7 +147,7 @@ export class Lifetime {
     if (this.#maxRunAt === undefined) return;
     clearTimeout(this.#abortTimer);
     const deadline = this.#deadline;
-    if (deadline && !this.hasExpired && this.#leftAt === Infinity) {
+    if (deadline && !this.hasExpired && !this.#outlastsResponse && this.#leftAt === Infinity) {
       this.#abortTimer = setTimeout(() => this.#watchClient(), Math.min(WATCH_AFTER_MS, deadline.graceMs));
     } else if (this.#abortsAt() < Infinity) {
       const abort = (): void =>

@@ -1,0 +1,97 @@
+/** Takes from a handler's response what is to be stored, and leaves a response that can still be sent. */
+import { declaredLength } from "../http/body.ts";
+import { isDecoded, SIGNATURE_BYTES } from "../http/content-encoding.ts";
+import { type HeaderList, isEventStream } from "../http/headers.ts";
+import { type Bytes, toBytes } from "../support/bytes.ts";
+import { Recording } from "./recording.ts";
+import { buildResponse, MAX_TEXT_BYTES, storeResponse, storeUnavailable } from "./stored-response.ts";
+
+/** A body that ends within this is sent whole, once it is saved. A slower one is sent as it is written. */
+const HOLD_MS = 100;
+
+export interface CaptureOptions {
+  maxBytes: number;
+  /** Headers that outer middleware set for this request alone. */
+  inherited: HeaderList;
+  /** The body that the response was made from, where the server can tell that without reading it. */
+  knownBody?: string | Bytes | undefined;
+  /** The work that writes the body. */
+  work: { whenAborted(listener: () => void): void; clientLeft(): void };
+}
+
+export type Capture =
+  /** Store the payload, and then send the response. */
+  | { kind: "ready"; payload: string; response: Response }
+  /** Send the response now. Its body ends only once `saved` has resolved. */
+  | { kind: "streaming"; payload: Promise<string>; respond(saved: Promise<unknown>): Response };
+
+function endsWithin(recording: Recording, ms: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(() => resolve(false), ms);
+    recording.ended.then(() => {
+      clearTimeout(timer);
+      resolve(true);
+    });
+  });
+}
+
+/** The response's headers, less those that would be untrue of the body as it is sent. */
+function trueHeaders(response: Response, bytes: () => Bytes, isWhole: boolean): HeaderList {
+  // A whole body is given a length by the server, and must then not say that it is chunked.
+  const untrue = isWhole ? ["transfer-encoding"] : [];
+  if (response.headers.has("content-encoding") && isDecoded(response, bytes(), isWhole))
+    untrue.push("content-encoding", "content-length");
+  return [...response.headers].filter(([name]) => !untrue.includes(name));
+}
+
+export async function capture(response: Response, options: CaptureOptions): Promise<Capture> {
+  const { maxBytes, inherited, knownBody, work } = options;
+  const { status, headers } = response;
+  const notKept = (sent = response): Capture => ({
+    kind: "ready",
+    payload: storeUnavailable(response),
+    response: sent,
+  });
+  const isEncoded = headers.has("content-encoding");
+  const isKept = !isEventStream(response) && !(declaredLength(headers) > maxBytes);
+  if (status < 200 || (!isKept && !isEncoded)) return notKept();
+
+  if (knownBody !== undefined && !isEncoded) {
+    // A character is at most three bytes, so short text is known to fit without being encoded.
+    const body = knownBody.length * 3 <= Math.min(maxBytes, MAX_TEXT_BYTES) ? knownBody : toBytes(knownBody);
+    if (body.length > maxBytes) return notKept();
+    // The server that offers this sends no status text.
+    const head = { status, statusText: "", headers: [...headers] };
+    return { kind: "ready", payload: storeResponse(head, body, inherited), response };
+  }
+
+  const { body, statusText } = response;
+  if (body?.locked || response.bodyUsed) return notKept();
+  const whole = (bytes: Bytes): Capture => {
+    const head = { status, statusText, headers: trueHeaders(response, () => bytes, true) };
+    return {
+      kind: "ready",
+      payload: storeResponse(head, bytes, inherited),
+      response: buildResponse(head, bytes),
+    };
+  };
+  if (!body) return whole(new Uint8Array());
+
+  // A body that will not be kept is read only as far as it takes to see whether it is still encoded.
+  const recording = new Recording(body, isKept ? maxBytes : SIGNATURE_BYTES);
+  work.whenAborted(() => setTimeout(() => recording.stop(), HOLD_MS));
+  const hasEnded = await endsWithin(recording, HOLD_MS);
+  if (isEncoded) await recording.reach(SIGNATURE_BYTES);
+  if (isKept && recording.isComplete) return whole(recording.bytes());
+
+  const head = { status, statusText, headers: trueHeaders(response, () => recording.bytes(), false) };
+  const length = declaredLength(new Headers(head.headers)) || undefined;
+  const respond = (saved: Promise<unknown>): Response =>
+    buildResponse(head, recording.play({ saved, length, onClientLeft: () => work.clientLeft() }));
+  if (hasEnded || !isKept) return notKept(respond(Promise.resolve()));
+
+  const payload = recording.ended.then((isComplete) =>
+    isComplete ? storeResponse(head, recording.bytes(), inherited) : storeUnavailable(response),
+  );
+  return { kind: "streaming", payload, respond };
+}

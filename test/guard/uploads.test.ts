@@ -1,0 +1,185 @@
+/** What a large body with a key may cost before its request is admitted. */
+import { createGuard, memoryStore } from "edgeward";
+import { describe, expect, it } from "vitest";
+import { guarded, outcome } from "../support/app.ts";
+import { onBothStores } from "../support/stores.ts";
+import { advance, idle, useFakeTime } from "../support/time.ts";
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+/** A body that gives one chunk each time it is asked, and stalls after `stallAfter` bytes until `resume()`. */
+function upload(size, { stallAfter = Infinity, declared = true, fill = 120 } = {}) {
+  const state = { sent: 0 };
+  const resumed = new Promise((resolve) => Object.assign(state, { resume: resolve }));
+  const pull = async (controller) => {
+    if (state.sent >= stallAfter) await resumed;
+    if (state.sent === size) return controller.close();
+    const length = Math.min(32 * KIB, size - state.sent);
+    state.sent += length;
+    controller.enqueue(new Uint8Array(length).fill(fill));
+  };
+  const headers = declared ? { "content-length": `${size}` } : {};
+  return Object.assign(state, {
+    request: { body: new ReadableStream({ pull }, { highWaterMark: 0 }), headers },
+  });
+}
+
+describe("a caller who is over the limit", () =>
+  onBothStores((makeStore) => {
+    const policy = { limit: 1, window: "1h" };
+    async function spent(options = {}, handler = undefined) {
+      const api = guarded({ store: makeStore(), rateLimit: policy, idempotency: true, ...options }, handler);
+      expect(await outcome(api.post(upload(200 * KIB).request))).toBe("201");
+      return api;
+    }
+
+    it.each([
+      ["a fixed policy", {}],
+      ["callbacks that leave the body alone", { rateLimit: () => ({ ...policy, cost: () => 1 }) }],
+      [
+        "a key function that reads a header",
+        { idempotency: { key: (c) => c.req.header("idempotency-key") } },
+      ],
+      ["a fingerprint function", { idempotency: { fingerprint: (c) => c.req.arrayBuffer() } }],
+    ])("gets a 429 with a large body unread, under %s", async (_name, options) => {
+      const api = await spent(options);
+      const second = upload(10 * MIB);
+      const response = await api.post({ key: "k2", ...second.request });
+      expect([await outcome(response), second.sent]).toEqual(["429 rate-limited", 0]);
+      expect(Number(response.headers.get("retry-after"))).toBeGreaterThan(3500);
+      expect(response.headers.get("ratelimit")).toContain("r=0");
+    });
+
+    it("has only the start read of a body with no length", async () => {
+      const second = upload(10 * MIB, { declared: false });
+      expect(await outcome((await spent()).post({ key: "k2", ...second.request }))).toBe("429 rate-limited");
+      expect(second.sent).toBe(96 * KIB);
+    });
+
+    it("still gets the replay, or the 422, of a large request that has finished", async () => {
+      const api = await spent();
+      expect(await outcome(api.post(upload(200 * KIB, { declared: false }).request))).toBe("201 replayed");
+      expect(await outcome(api.post(upload(200 * KIB, { fill: 0 }).request))).toBe(
+        "422 idempotency-key-reused",
+      );
+    });
+
+    it("has the body read if a cost needs it, and the handler can read it again", async () => {
+      const cost = async (c) => (await c.req.text()).length / KIB;
+      const echo = async (c) => c.json([(await c.req.text()).length, (await c.req.raw.text()).length], 201);
+      const api = guarded(
+        { store: makeStore(), rateLimit: { limit: 300, window: "1h", cost }, idempotency: true },
+        echo,
+      );
+      expect(await (await api.post(upload(200 * KIB).request)).json()).toEqual([200 * KIB, 200 * KIB]);
+      expect(await outcome(api.post({ key: "k2", ...upload(200 * KIB).request }))).toBe("429 rate-limited");
+      expect(await outcome(api.post({ key: "k3", ...upload(100 * KIB).request }))).toBe("201");
+    });
+  }));
+
+it("costs a large body one more store call, and a small one none", async () => {
+  const store = memoryStore();
+  let admits = 0;
+  const counting = { ...store, admit: (...args) => ++admits && store.admit(...args) };
+  const api = guarded({ store: counting, rateLimit: { limit: 9, window: "1h" }, idempotency: true });
+  await api.post(upload(64 * KIB).request);
+  expect(admits).toBe(1);
+  const large = await api.post({ key: "k2", ...upload(64 * KIB + 1).request });
+  expect([admits, large.headers.get("ratelimit")]).toEqual([3, expect.stringContaining("r=7")]);
+});
+
+it("answers 413 when a callback reads a body that turns out too large", async () => {
+  const idempotency = { key: (c) => c.req.text(), maxRequestBytes: 100 * KIB };
+  const api = guarded({ store: memoryStore(), idempotency });
+  expect(await outcome(api.post(upload(MIB, { declared: false }).request))).toBe("413 request-too-large");
+});
+
+it("gives each callback of createGuard a large body to read", async () => {
+  const size = async ({ request }) => (await request.text()).length;
+  const guard = createGuard({
+    store: memoryStore(),
+    user: () => 1,
+    idempotency: { key: size, fingerprint: size },
+  });
+  const request = new Request("https://shop.example/", {
+    method: "POST",
+    duplex: "half",
+    ...upload(MIB).request,
+  });
+  const response = await guard(request, async (request, state) =>
+    Response.json([await size({ request }), state.idempotency.key]),
+  );
+  expect(await response.json()).toEqual([MIB, `${MIB}`]);
+});
+
+describe("stalled uploads", () => {
+  useFakeTime();
+  const started = (uploads) => uploads.filter(({ sent }) => sent > 0).length;
+
+  function stall(api, count, userOf, size = 10 * MIB) {
+    return Array.from({ length: count }, (_, index) => {
+      const body = upload(size, { stallAfter: 128 * KIB });
+      return Object.assign(body, {
+        answer: outcome(api.post({ user: userOf(index), key: `k${index}`, ...body.request })),
+      });
+    });
+  }
+
+  async function answersOf(uploads) {
+    await advance(90_000, 1000);
+    return new Set(await Promise.all(uploads.map(({ answer }) => answer)));
+  }
+
+  it("of one user are read two at a time, keep nobody else waiting, and are dropped with no timeout", async () => {
+    const api = guarded({ store: memoryStore(), idempotency: true });
+    const uploads = stall(api, 50, () => "mallory");
+    await idle();
+    expect(started(uploads)).toBe(2);
+    expect(await outcome(api.post({ user: "mallory", key: "small", json: 1 }))).toBe("201");
+    expect(await outcome(api.post({ user: "bob", ...upload(200 * KIB).request }))).toBe("201");
+    expect([await answersOf(uploads), api.runs]).toEqual([new Set(["504 timeout", "503 overloaded"]), 2]);
+    expect(await outcome(api.post({ user: "mallory", ...upload(200 * KIB).request }))).toBe("201");
+  });
+
+  it("of many users hold at most 48 MiB, and a small body still never waits", async () => {
+    const api = guarded({ store: memoryStore(), idempotency: true });
+    const uploads = stall(api, 20, (index) => `user-${index}`);
+    await idle();
+    expect([started(uploads), await outcome(api.post({ json: 1 }))]).toEqual([4, "201"]);
+    await answersOf(uploads);
+  });
+
+  it("all finish once they go on, and users take turns", async () => {
+    const order = [];
+    const idempotency = { uploads: { maxBytes: 1 }, fingerprint: false };
+    const api = guarded({ store: memoryStore(), idempotency }, (c) =>
+      c.text(`${order.push(c.req.header("x-user"))}`),
+    );
+    const uploads = stall(api, 6, (index) => (index < 5 ? "mallory" : "bob"), 200 * KIB);
+    await idle();
+    expect(started(uploads)).toBe(1);
+    for (const { resume } of uploads) resume();
+    expect(await Promise.all(uploads.map(({ answer }) => answer))).toEqual(Array(6).fill("200"));
+    expect(order.indexOf("bob")).toBe(2);
+  });
+
+  it("leave the queue at their timeout, unread", async () => {
+    const api = guarded({ store: memoryStore(), timeout: "1s", idempotency: true });
+    const uploads = stall(api, 5, () => "mallory");
+    expect([await answersOf(uploads), started(uploads)]).toEqual([new Set(["504 timeout"]), 2]);
+  });
+
+  it("are dropped when small too, but not while they trickle", async () => {
+    const api = guarded({ store: memoryStore(), idempotency: { uploads: { idle: "2s" } } });
+    const { readable, writable } = new TransformStream();
+    const writer = writable.getWriter();
+    const answers = [];
+    outcome(api.post({ body: readable })).then((answer) => answers.push(answer));
+    for (let count = 0; count < 10; count++)
+      await Promise.all([writer.write(new Uint8Array(1)), advance(1000)]);
+    expect(answers).toEqual([]);
+    await advance(4000);
+    expect([answers, await outcome(api.post())]).toEqual([["504 timeout"], "201"]);
+  });
+});
