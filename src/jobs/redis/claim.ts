@@ -167,22 +167,28 @@ local function claimEach(entries, claimOne, needsRoom)
   return nil
 end
 
+-- Once gopher-lua has caught an error, top-level code no longer sees what functions assign to its locals.
+-- So the code that reads waitMs must be in a function too.
+local function newClaim()
+  local leases = redis.call("ZRANGE", RUNNING, 0, ${MAX_BATCH - 1}, "WITHSCORES")
+  local liveLeases = leases[1] and redis.call("ZCOUNT", RUNNING, whole(now + 1), "+inf") or 0
+  room = math.max(0, math.min(maxJobs, concurrency - liveLeases))
+  local waiting = redis.call("ZRANGE", DUE, 0, room, "WITHSCORES")
+
+  local failure = claimEach(leases, claimEndedLease, false) or claimEach(waiting, claimDueJob, true)
+  local hasChangedJob = #taken + #buried > 0
+  if failure and not hasChangedJob then error(failure, 0) end
+  if failure then expectWorkAt(now) end
+
+  local buriedText = table.concat(buried, " ")
+  local receipt = whole(waitMs) .. "|" .. buriedText .. "|" .. table.concat(taken, " ")
+  saveReceipt(receiptKey, receipt, hasChangedJob)
+  return reply(buriedText)
+end
+
 local receipt = redis.call("GET", receiptKey)
 if receipt then return repeatClaim(receipt) end
-
-local leases = redis.call("ZRANGE", RUNNING, 0, ${MAX_BATCH - 1}, "WITHSCORES")
-local liveLeases = leases[1] and redis.call("ZCOUNT", RUNNING, whole(now + 1), "+inf") or 0
-room = math.max(0, math.min(maxJobs, concurrency - liveLeases))
-local waiting = redis.call("ZRANGE", DUE, 0, room, "WITHSCORES")
-
-local failure = claimEach(leases, claimEndedLease, false) or claimEach(waiting, claimDueJob, true)
-local hasChangedJob = #taken + #buried > 0
-if failure and not hasChangedJob then error(failure, 0) end
-if failure then expectWorkAt(now) end
-
-local buriedText = table.concat(buried, " ")
-saveReceipt(receiptKey, whole(waitMs) .. "|" .. buriedText .. "|" .. table.concat(taken, " "), hasChangedJob)
-return reply(buriedText)`;
+return newClaim()`;
 
 const NO_TIME = "edgeward: Redis refuses TIME, so job leases and delays follow each caller's clock";
 
