@@ -9,19 +9,23 @@ function cpuNowMs() {
   return (user + system) / 1000;
 }
 
-/** Returns the CPU time that `work` takes, and the longest that the event loop waits for a turn meanwhile. */
+/** Returns the CPU time that `work` takes, and the longest that a timer is kept waiting by it. */
 async function measure(work) {
+  const now = () => ({ clockMs: performance.now(), cpuMs: cpuNowMs() });
+  const start = now();
+  let last = start;
   let stallMs = 0;
-  let turnAt = performance.now();
-  let watcher = setImmediate(function onTurn() {
-    stallMs = Math.max(stallMs, performance.now() - turnAt);
-    turnAt = performance.now();
-    watcher = setImmediate(onTurn);
-  });
-  const startedAt = cpuNowMs();
+  function onTurn() {
+    const turn = now();
+    // The clock also counts other programs, and CPU time also counts other threads, so the lower is nearer the truth.
+    stallMs = Math.max(stallMs, Math.min(turn.clockMs - last.clockMs, turn.cpuMs - last.cpuMs));
+    last = turn;
+  }
+  const watcher = setInterval(onTurn, 1);
   await work();
-  clearImmediate(watcher);
-  return { cpuMs: cpuNowMs() - startedAt, stallMs: Math.max(stallMs, performance.now() - turnAt) };
+  clearInterval(watcher);
+  onTurn();
+  return { cpuMs: last.cpuMs - start.cpuMs, stallMs };
 }
 
 /** Returns the median cost of each piece of work. */

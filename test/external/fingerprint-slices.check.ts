@@ -4,9 +4,9 @@ import { expect, it } from "vitest";
 import { MIB, REQUEST, SHAPES } from "../fingerprint/shapes.ts";
 import { startCounting } from "../fuzz/work.ts";
 
-/** One pass over a body of this size, with no turn, would run more blocks of code than that. */
-const SIZE = 3 * MIB;
-const MAX_WORK_PER_TURN = 3_000_000;
+const SIZE = 2 * MIB;
+/** A slice runs one or two million blocks of code, and a stage that never yielded would run several times as many. */
+const MAX_WORK_PER_TURN = 2_500_000;
 
 const takeWork = await startCounting(/\/src\//);
 const { fingerprintRequest } = await import("../../src/idempotency/fingerprint.ts");
@@ -23,7 +23,6 @@ it.each(SHAPES)("$name is fingerprinted in slices of bounded work", async ({ mak
     slices.push(await takeWork());
   }
   await fingerprint;
-  console.log(Math.max(...slices), slices.length);
   expect(slices[0]).toBeGreaterThan(0);
   expect(Math.max(...slices)).toBeLessThan(MAX_WORK_PER_TURN);
 });

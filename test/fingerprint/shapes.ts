@@ -25,6 +25,7 @@ function fill(size, head, item, tail, encoding = "utf8") {
 const nameOf = (index) => ((Math.imul(index, 0x9e3779b1) >>> 0) % 36 ** 4).toString(36);
 const noise = (index) => String.fromCharCode(Math.imul(index ^ (index >>> 3), 0x85ebca6b) >>> 24);
 const part = (name) => `--b\r\nContent-Disposition: form-data; name="${name}"\r\n\r\n`;
+const SIMILAR_MEMBERS = [..."lkjihgfedcba"].map((letter) => `"${"n".repeat(30)}${letter}":1`);
 const RECORD = '{"sku":"room-double","price":120.5,"nights":2,"note":"caf\\u00e9"},';
 
 const shapesOf = (contentType, makers) =>
@@ -42,6 +43,7 @@ export const SHAPES = [
     "JSON: one name, repeated": (size) => fill(size, "{", '"":1,', '"":1}'),
     "JSON: names with a long prefix": (size) =>
       fill(size, "{", (index) => `"${"n".repeat(500)}${nameOf(index)}":1,`, '"":1}'),
+    "JSON: small objects of similar names": (size) => fill(size, "[", `{${SIMILAR_MEMBERS}},`, "{}]"),
     "JSON: one string": (size) => fill(size, '"', "x", '"'),
     "JSON: one string, not ASCII": (size) => fill(size, '"', "é語😀", '"'),
     "JSON: one string of escapes": (size) => fill(size, '"', "\\n\\u00e9\\ud800", '"'),

@@ -64,18 +64,11 @@ export function writeAscii(target: Bytes, position: number, text: string): numbe
   return position + text.length;
 }
 
-export function writeUtf8(target: Bytes, position: number, codePoint: number): number {
-  if (codePoint < 0x80) {
-    target[position] = codePoint;
-    return position + 1;
-  }
-  if (codePoint < 0x800) {
-    target[position] = 0xc0 | (codePoint >> 6);
-    target[position + 1] = 0x80 | (codePoint & 0x3f);
-    return position + 2;
-  }
-  const followers = codePoint < 0x10000 ? 2 : 3;
-  target[position] = (followers === 2 ? 0xe0 : 0xf0) | (codePoint >> (6 * followers));
+/** Writes a character past ASCII. */
+function writeUtf8(target: Bytes, position: number, codePoint: number): number {
+  const followers = codePoint < 0x800 ? 1 : codePoint < 0x10000 ? 2 : 3;
+  // The first byte starts with as many ones as there are bytes, and each of the others carries six bits.
+  target[position] = (0xff80 >> followers) | (codePoint >> (6 * followers));
   for (let index = 1; index <= followers; index++) {
     target[position + index] = 0x80 | ((codePoint >> (6 * (followers - index))) & 0x3f);
   }

@@ -1,6 +1,6 @@
 import { type Bytes, encodeUtf8 } from "../../support/bytes.ts";
 import { digestBody, type IncrementalDigest, startDigest } from "../../support/digest.ts";
-import { MAX_CHARACTER_BYTES, writeAscii, writeJsonCharacter, writeUtf8 } from "./characters.ts";
+import { MAX_CHARACTER_BYTES, writeAscii, writeJsonCharacter } from "./characters.ts";
 import { BLOCK_BYTES } from "./pace.ts";
 
 const BUFFER_BYTES = 2 * BLOCK_BYTES;
@@ -62,7 +62,13 @@ export class HashWriter {
     const buffer = this.#buffer;
     let length = this.#length;
     for (let position = start; position < end; position++) {
-      length = writeUtf8(buffer, length, source[position] as number);
+      const byte = source[position] as number;
+      if (byte < 0x80) {
+        buffer[length++] = byte;
+      } else {
+        buffer[length++] = 0xc0 | (byte >> 6);
+        buffer[length++] = 0x80 | (byte & 0x3f);
+      }
     }
     this.#length = length;
   }

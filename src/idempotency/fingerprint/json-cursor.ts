@@ -12,7 +12,7 @@ import {
   unitAt,
   writeJsonCharacter,
 } from "./characters.ts";
-import { BLOCK_BYTES } from "./pace.ts";
+import { BLOCK_BYTES, type Meter } from "./pace.ts";
 import type { Rope } from "./rope.ts";
 
 /** The letters that may follow a backslash, other than `u`, and the characters that they stand for. */
@@ -21,6 +21,7 @@ const ESCAPED_CHARACTERS = '"\\/\b\f\n\r\t';
 
 /** A run of plain characters is copied byte by byte for this long, and then by words. */
 const MAX_SHORT_RUN_BYTES = 64;
+const UNITS_PER_ESCAPE = 24;
 const HIGH_BITS = 0x80808080 | 0;
 
 /** Whether none of four bytes is a quote, a backslash or a control character. */
@@ -48,9 +49,11 @@ export class JsonCursor {
   hasNonAscii = false;
   readonly source: Bytes;
   readonly rope: Rope;
+  readonly meter: Meter;
   #words: DataView | undefined;
 
-  constructor(source: Bytes, rope: Rope) {
+  constructor(source: Bytes, rope: Rope, meter: Meter) {
+    this.meter = meter;
     this.source = source;
     this.rope = rope;
   }
@@ -142,6 +145,7 @@ export class JsonCursor {
   }
 
   #respellEscape(): void {
+    this.meter.add(UNITS_PER_ESCAPE);
     let codePoint = this.#unicodeEscapeAt(this.position);
     if (codePoint === undefined) {
       const letter = String.fromCharCode(unitAt(this.source, this.position + 1));

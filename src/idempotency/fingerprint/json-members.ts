@@ -20,12 +20,14 @@ function inUtf16Order(byte: number): number {
 /** The members of the objects that are still open, as a stack. Each member starts a piece of the rope. */
 export class Members {
   readonly #rope: Rope;
+  readonly #meter: Meter;
   readonly #firstPieces = new IntList();
   readonly #nameEnds = new IntList();
   readonly #order = new IntList();
 
-  constructor(rope: Rope) {
+  constructor(rope: Rope, meter: Meter) {
     this.#rope = rope;
+    this.#meter = meter;
   }
 
   get count(): number {
@@ -53,7 +55,7 @@ export class Members {
       if (this.#nameEnds.get(member) - this.#nameStart(member) > MAX_SHORT_NAME_BYTES) return false;
       order.push(member);
     }
-    sortFewByName(order, this.#nameByte);
+    sortFewByName(order, this.#nameByte, this.#meter);
     const closingPiece = this.#rope.cut();
     let lastPiece = this.#firstPieces.get(first) - 1;
     for (let index = 0; index < order.length; index++) {
@@ -64,7 +66,8 @@ export class Members {
   }
 
   /** Does the same in slices, for any number of members. */
-  *sortMany(first: number, meter: Meter): Steps {
+  *sortMany(first: number): Steps {
+    const meter = this.#meter;
     const order = this.#order;
     order.length = 0;
     for (let member = first; member < this.count; member++) {

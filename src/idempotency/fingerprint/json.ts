@@ -54,16 +54,16 @@ class Parser {
   constructor(cursor: JsonCursor) {
     this.#cursor = cursor;
     this.#number = new NumberReader(cursor);
-    this.#members = new Members(cursor.rope);
+    this.#members = new Members(cursor.rope, cursor.meter);
   }
 
   /** Returns whether the text is one JSON value. */
-  *parse(meter: Meter): Steps<boolean> {
+  *parse(): Steps<boolean> {
     const cursor = this.#cursor;
     while (cursor.isValid && (cursor.position < cursor.source.length || this.#isInToken())) {
-      if (meter.spend(this.#readBlock())) yield;
+      if (cursor.meter.spend(this.#readBlock())) yield;
       if (this.#state === "large-object") {
-        yield* this.#members.sortMany(this.#innermost(), meter);
+        yield* this.#members.sortMany(this.#innermost());
         this.#close();
       }
     }
@@ -199,10 +199,10 @@ function* isUtf8(bytes: Bytes, meter: Meter): Steps<boolean> {
 
 /** Returns the canonical text, or `undefined` if the bytes are not JSON in UTF-8, or nest more than 64 deep. */
 export function* parseJson(source: Bytes, meter: Meter): Steps<Rope | undefined> {
-  // Nothing grows more than `1,` does, to `1e0,`. The last item of all has no comma to its name.
-  const cursor = new JsonCursor(source, new Rope(2 * source.length + 2));
+  // Nothing grows more than `1,` does, to `1e0,`. A lone `1` needs two bytes more.
+  const cursor = new JsonCursor(source, new Rope(2 * source.length + 2), meter);
   const hasByteOrderMark = source[0] === 0xef && source[1] === 0xbb && source[2] === 0xbf;
   if (hasByteOrderMark) cursor.position = 3;
-  if (!(yield* new Parser(cursor).parse(meter))) return undefined;
+  if (!(yield* new Parser(cursor).parse())) return undefined;
   return !cursor.hasNonAscii || (yield* isUtf8(source, meter)) ? cursor.rope : undefined;
 }

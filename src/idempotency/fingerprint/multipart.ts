@@ -3,7 +3,7 @@
  * headers, and without the boundary. Each byte counts as a character, so binary parts lose nothing.
  */
 import { type Bytes, toBinaryString } from "../../support/bytes.ts";
-import { CARRIAGE_RETURN, END, unitAt } from "./characters.ts";
+import { END, unitAt } from "./characters.ts";
 import type { HashWriter } from "./hash-writer.ts";
 import { IntList } from "./int-list.ts";
 import { BLOCK_BYTES, type Meter, type Steps } from "./pace.ts";
@@ -39,11 +39,12 @@ function* find(
   end: number,
   meter: Meter,
 ): Steps<number | undefined> {
+  const firstByte = text.charCodeAt(0);
   const last = end - text.length;
   for (let position = start; position <= last; ) {
     const from = position;
     const blockEnd = Math.min(position + BLOCK_BYTES, last + 1);
-    while (position < blockEnd && body[position] !== CARRIAGE_RETURN) position++;
+    while (position < blockEnd && body[position] !== firstByte) position++;
     const matched = position < blockEnd ? matchLength(body, position++, text) : 0;
     if (meter.spend(position - from + 2 * matched)) yield;
     if (matched === text.length) return position - 1;

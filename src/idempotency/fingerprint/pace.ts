@@ -17,6 +17,11 @@ export const BLOCK_BYTES = 16_384;
 export class Meter {
   #unitsLeft = UNITS_PER_SLICE;
 
+  /** Counts work in a place that cannot yield. The next `spend` allows for it. */
+  add(units: number): void {
+    this.#unitsLeft -= units;
+  }
+
   /** Returns true if this work has used up the slice. */
   spend(units: number): boolean {
     this.#unitsLeft -= units;

@@ -37,19 +37,20 @@ export function* sortByName(items: IntList, nameByte: NameByte, meter: Meter): S
 }
 
 /** Gives the same order in one step, by comparing whole names. It is quadratic, so it is for a few short ones. */
-export function sortFewByName(items: IntList, nameByte: NameByte): void {
+export function sortFewByName(items: IntList, nameByte: NameByte, meter: Meter): void {
   for (let index = 1; index < items.length; index++) {
     const item = items.get(index);
     let place = index;
-    for (; place > 0 && isBefore(item, items.get(place - 1), nameByte); place--) {
+    for (; place > 0 && isBefore(item, items.get(place - 1), nameByte, meter); place--) {
       items.set(place, items.get(place - 1));
     }
     items.set(place, item);
   }
 }
 
-function isBefore(item: number, other: number, nameByte: NameByte): boolean {
+function isBefore(item: number, other: number, nameByte: NameByte, meter: Meter): boolean {
   for (let offset = 0; ; offset++) {
+    meter.add(UNITS_PER_ITEM);
     const byte = nameByte(item, offset);
     const otherByte = nameByte(other, offset);
     if (byte !== otherByte || byte === END) return byte < otherByte;
