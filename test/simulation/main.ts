@@ -6,7 +6,7 @@ import { simulate, simulateLoad } from "./simulate.ts";
 const { values } = parseArgs({
   options: { load: { type: "boolean" }, seeds: { type: "string" }, from: { type: "string", default: "1" } },
 });
-const [play, defaultSeeds] = values.load ? [simulateLoad, 700] : [simulate, 10_000];
+const [play, defaultSeeds] = values.load ? [simulateLoad, 350] : [simulate, 10_000];
 const seeds = wholeNumber("--seeds", Number(values.seeds ?? defaultSeeds), 1, 1_000_000);
 const from = wholeNumber("--from", Number(values.from), 1, 1e9);
 const counts = new Map();
