@@ -2,8 +2,11 @@ import { readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { build } from "esbuild";
-import { expect, it, onTestFinished } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { simulate, simulateLoad } from "./simulate.ts";
+
+// These tests are all computation, so a busy machine makes them several times slower.
+vi.setConfig({ testTimeout: 120_000 });
 
 const QUICK_SEEDS = 60;
 /** One for each condition. */
