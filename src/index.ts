@@ -1,9 +1,9 @@
-export { createGuard, type FetchContext, type Guard, type Handler } from "./guard/create-guard.ts";
 export type { GuardEvent } from "./guard/events.ts";
 export type { GuardOptions } from "./guard/options.ts";
 export type { GuardState } from "./guard/visit.ts";
+export { createGuard, type FetchContext, type Guard, type Handler } from "./hosts/fetch/create-guard.ts";
+export type { Platform } from "./hosts/platform.ts";
 export { clientKey } from "./http/address.ts";
-export type { Platform } from "./http/platform.ts";
 export type { Refusal, RefusalCode } from "./http/problem.ts";
 export type { Dialect } from "./http/rate-limit-fields.ts";
 export { parseRetryAfter } from "./http/retry-after.ts";
@@ -21,16 +21,16 @@ export {
   type RunOnceResult,
   runOnce,
 } from "./idempotency/run-once.ts";
-export type { PolicyDecision } from "./rate-limit/check.ts";
+export type { PolicyDecision } from "./limits/check.ts";
 export {
   createLimiter,
   type Limiter,
   type LimiterOptions,
   type LimiterPolicy,
-} from "./rate-limit/limiter.ts";
-export type { ConcurrencyPolicy, Policy, WindowPolicy } from "./rate-limit/policy.ts";
-export { StoreError, type StoreEvent, type StoreFailure } from "./store/call-scope.ts";
-export { type MemoryStore, type MemoryStoreOptions, memoryStore } from "./store/memory/index.ts";
-export type { Decision, Store } from "./store/store.ts";
+} from "./limits/limiter.ts";
+export type { ConcurrencyPolicy, Policy, WindowPolicy } from "./limits/policy.ts";
+export { StoreError, type StoreEvent, type StoreFailure } from "./stores/call-scope.ts";
+export { type MemoryStore, type MemoryStoreOptions, memoryStore } from "./stores/memory/index.ts";
+export type { Decision, Store } from "./stores/store.ts";
 export type { Duration } from "./support/duration.ts";
 export { EdgewardError } from "./support/errors.ts";

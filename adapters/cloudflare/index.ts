@@ -1,4 +1,4 @@
-import { peerAddress } from "../../src/http/platform.ts";
+import { peerAddress } from "../../src/hosts/platform.ts";
 import { checkNames } from "../../src/support/options.ts";
 import { type App, type Fetch, toFetch } from "../shared/app.ts";
 import { checkQueues, type DrivenQueue, logDrainFailure } from "../shared/queues.ts";

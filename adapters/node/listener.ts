@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { getRequestListener, RequestError } from "@hono/node-server";
-import { SHORTCUTS, type Shortcuts } from "../../src/http/shortcuts.ts";
+import { SHORTCUTS, type Shortcuts } from "../../src/hosts/shortcuts.ts";
 import { type App, toFetch } from "../shared/app.ts";
 import { PendingWork } from "../shared/pending.ts";
 import { asAborted, keepSharedLists, restoreBody } from "./host.ts";

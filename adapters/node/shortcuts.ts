@@ -3,9 +3,9 @@
  * their parts under private symbols, so each shortcut checks what it finds, and otherwise stands aside.
  */
 import { IncomingMessage } from "node:http";
-import type { Shortcuts } from "../../src/http/shortcuts.ts";
+import type { Shortcuts } from "../../src/hosts/shortcuts.ts";
+import { post } from "../../src/stores/redis/drivers/dispatcher.ts";
 import type { Bytes } from "../../src/support/bytes.ts";
-import { post } from "./post.ts";
 
 /** `rawBody` is where @hono/node-server looks for a body that has been read already. */
 export type Incoming = IncomingMessage & { rawBody?: Buffer };

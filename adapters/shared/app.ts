@@ -1,4 +1,4 @@
-import type { Platform } from "../../src/http/platform.ts";
+import type { Platform } from "../../src/hosts/platform.ts";
 import { invalid } from "../../src/support/options.ts";
 
 /** The third argument of a Worker's `fetch`, which is where Hono looks for `waitUntil` on any runtime. */

@@ -1,9 +1,9 @@
 /** The second step: one atomic call that decides every limit and takes the claim. */
 import { toClaim } from "../idempotency/claim.ts";
-import { awaitRecord } from "../idempotency/wait.ts";
-import type { PolicyCheck } from "../rate-limit/check.ts";
-import type { Hold } from "../store/hold.ts";
-import { type Claim, isPermit, type Store } from "../store/store.ts";
+import type { PolicyCheck } from "../limits/check.ts";
+import type { Hold } from "../stores/hold.ts";
+import { awaitRecord } from "../stores/resilience/polls.ts";
+import { type Claim, isPermit, type Store } from "../stores/store.ts";
 import { ask, type Charge, type Entry, type Grant } from "./ask.ts";
 import type { Intent } from "./identify.ts";
 import type { Settings } from "./options.ts";

@@ -2,16 +2,11 @@
 import type { Refusal } from "../http/problem.ts";
 import { type Keyed, toClaim } from "../idempotency/claim.ts";
 import { claimRefusal, STORE_UNAVAILABLE } from "../idempotency/refusals.ts";
-import {
-  describeDecision,
-  limitRefusal,
-  type PolicyCheck,
-  type PolicyDecision,
-} from "../rate-limit/check.ts";
-import { localCounters } from "../rate-limit/fallback.ts";
-import { reportFailure } from "../store/call-scope.ts";
-import { Hold } from "../store/hold.ts";
-import { admitClaim, pendingSaves } from "../store/pending-saves.ts";
+import { describeDecision, limitRefusal, type PolicyCheck, type PolicyDecision } from "../limits/check.ts";
+import { reportFailure } from "../stores/call-scope.ts";
+import { Hold } from "../stores/hold.ts";
+import { localCounters } from "../stores/resilience/fallback.ts";
+import { admitClaim, pendingSaves } from "../stores/resilience/pending-saves.ts";
 import {
   type Admission,
   type Claim,
@@ -19,7 +14,7 @@ import {
   type Decision,
   isPermit,
   type Store,
-} from "../store/store.ts";
+} from "../stores/store.ts";
 import type { Settings } from "./options.ts";
 import type { Passage } from "./passage.ts";
 

@@ -1,7 +1,7 @@
 import type { Refusal } from "../http/problem.ts";
 import { ignore } from "../support/errors.ts";
-import type { Timeout } from "../timeout/options.ts";
 import { discard, type Passage } from "./passage.ts";
+import type { Timeout } from "./timeout-options.ts";
 import type { Answer, Visit } from "./visit.ts";
 
 export function timeoutRefusal({ hasKey }: Visit): Refusal {

@@ -1,7 +1,7 @@
 import type { RefusalCode } from "../http/problem.ts";
 import type { Settlement } from "../idempotency/claim.ts";
-import type { PolicyDecision } from "../rate-limit/check.ts";
-import type { StoreEvent } from "../store/call-scope.ts";
+import type { PolicyDecision } from "../limits/check.ts";
+import type { StoreEvent } from "../stores/call-scope.ts";
 
 export type EventBody =
   /** The handler is about to start. `attempt` is set for a request with a key. */

@@ -1,11 +1,12 @@
 /** The path of a request: identify, admit, run, settle, all under the deadline. */
+
+import { shortcutsOf } from "../hosts/shortcuts.ts";
 import { withFields } from "../http/headers.ts";
 import type { Refusal } from "../http/problem.ts";
 import { rateLimitFields } from "../http/rate-limit-fields.ts";
-import { shortcutsOf } from "../http/shortcuts.ts";
 import { Ownership } from "../idempotency/claim.ts";
 import { restore } from "../idempotency/stored-response.ts";
-import { isPermit } from "../store/store.ts";
+import { isPermit } from "../stores/store.ts";
 import { ignore } from "../support/errors.ts";
 import { admit, undo } from "./admit.ts";
 import { timeoutRefusal, underDeadline } from "./deadline.ts";

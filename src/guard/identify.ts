@@ -1,15 +1,16 @@
 /** The first step: who is calling, under which key, and against which counters. */
+
+import { mountPath, type Platform, peerAddress } from "../hosts/platform.ts";
 import { findClient } from "../http/address.ts";
 import type { BodySource, RequestBody } from "../http/body.ts";
-import { mountPath, type Platform, peerAddress } from "../http/platform.ts";
 import type { Refusal } from "../http/problem.ts";
 import type { Keyed } from "../idempotency/claim.ts";
 import { fingerprintRequest, fingerprintValue, NO_FINGERPRINT } from "../idempotency/fingerprint.ts";
 import { checkKey, parseKey } from "../idempotency/key.ts";
 import type { Idempotency } from "../idempotency/options.ts";
-import { isSameCounter, type PolicyCheck, toCheck } from "../rate-limit/check.ts";
-import { checkCost, type Scope } from "../rate-limit/policy.ts";
-import { ANONYMOUS, checkId, GLOBAL, type Subject } from "../store/keys.ts";
+import { isSameCounter, type PolicyCheck, toCheck } from "../limits/check.ts";
+import { checkCost, type Scope } from "../limits/policy.ts";
+import { ANONYMOUS, checkId, GLOBAL, type Subject } from "../stores/keys.ts";
 import type { Bytes } from "../support/bytes.ts";
 import { refuseUnread } from "./ask.ts";
 import type { KeyedBody } from "./keyed-body.ts";

@@ -1,12 +1,12 @@
 import { type Trust, type TrustProxy, toTrust } from "../http/address.ts";
 import { type Dialect, toDialects } from "../http/rate-limit-fields.ts";
 import { type Idempotency, type IdempotencyOptions, toIdempotency } from "../idempotency/options.ts";
-import { FAILURE_POLICIES, type FailurePolicy } from "../rate-limit/fallback.ts";
-import { type Limit, type RateLimitOption, toLimits } from "../rate-limit/policy.ts";
-import { checkStore, type Store } from "../store/store.ts";
+import { type Limit, type RateLimitOption, toLimits } from "../limits/policy.ts";
+import { FAILURE_POLICIES, type FailurePolicy } from "../stores/resilience/fallback.ts";
+import { checkStore, type Store } from "../stores/store.ts";
 import { checkNames, oneOf, optionalFunction } from "../support/options.ts";
-import { type Timeout, type TimeoutOption, toTimeout } from "../timeout/options.ts";
 import { COMMON_OPTIONS, type CommonOptions, type CommonSettings, toCommonSettings } from "./passage.ts";
+import { type Timeout, type TimeoutOption, toTimeout } from "./timeout-options.ts";
 
 export type UserId = string | number | null | undefined;
 

@@ -1,7 +1,7 @@
+import { createReporter } from "../core/reporter.ts";
 import { type HeaderList, inherit, isEventStream, retryAfterField, withFields } from "../http/headers.ts";
 import { problemResponse, type Refusal } from "../http/problem.ts";
-import type { CallScope } from "../store/call-scope.ts";
-import { createReporter } from "../store/reporter.ts";
+import type { CallScope } from "../stores/call-scope.ts";
 import { ignore } from "../support/errors.ts";
 import { flag, optionalFunction } from "../support/options.ts";
 import { abortsAfterResponse } from "../support/runtime.ts";

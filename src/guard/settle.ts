@@ -1,5 +1,5 @@
 /** The last step: store the result, free the permits, and refund what is not to be counted. */
-import { shortcutsOf } from "../http/shortcuts.ts";
+import { shortcutsOf } from "../hosts/shortcuts.ts";
 import { capture } from "../idempotency/capture.ts";
 import type { Ownership } from "../idempotency/claim.ts";
 import type { Idempotency } from "../idempotency/options.ts";

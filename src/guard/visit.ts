@@ -1,8 +1,8 @@
+import { Lifetime } from "../core/deadline.ts";
 import type { IdempotencyState } from "../idempotency/claim.ts";
-import type { PolicyCheck, PolicyDecision } from "../rate-limit/check.ts";
-import { newBudget } from "../store/budget.ts";
-import type { Counters } from "../store/store.ts";
-import { Lifetime } from "../timeout/lifetime.ts";
+import type { PolicyCheck, PolicyDecision } from "../limits/check.ts";
+import { newBudget } from "../stores/resilience/budget.ts";
+import type { Counters } from "../stores/store.ts";
 
 /** What a handler can read: `c.var.guard` in Hono, and the second argument under `createGuard`. */
 export interface GuardState {

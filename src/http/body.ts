@@ -1,8 +1,9 @@
 /** Where a request's body comes from, and how it is handed on once it has been read. */
+
+import { hasBrokenOff, type Platform } from "../hosts/platform.ts";
+import { shortcutsOf } from "../hosts/shortcuts.ts";
 import { type Bytes, toBytes } from "../support/bytes.ts";
 import { EdgewardError } from "../support/errors.ts";
-import { hasBrokenOff, type Platform } from "./platform.ts";
-import { shortcutsOf } from "./shortcuts.ts";
 
 export interface RequestBody {
   bytes: Bytes;

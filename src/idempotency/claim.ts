@@ -1,10 +1,10 @@
-import type { Hold } from "../store/hold.ts";
-import { recordKey, type Subject, toText } from "../store/keys.ts";
-import type { Claim } from "../store/store.ts";
+import type { Lifetime } from "../core/deadline.ts";
+import type { Hold } from "../stores/hold.ts";
+import { recordKey, type Subject, toText } from "../stores/keys.ts";
+import type { Claim } from "../stores/store.ts";
 import { digestOf } from "../support/digest.ts";
 import { EdgewardError } from "../support/errors.ts";
 import { matching } from "../support/options.ts";
-import type { Lifetime } from "../timeout/lifetime.ts";
 import type { ClaimTerms } from "./options.ts";
 
 /** What work with a key can know and do. */

@@ -1,5 +1,5 @@
 import type { Refusal } from "../http/problem.ts";
-import { toText } from "../store/keys.ts";
+import { toText } from "../stores/keys.ts";
 
 export const MAX_KEY_LENGTH = 255;
 

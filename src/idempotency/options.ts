@@ -1,4 +1,4 @@
-import { MIN_LEASE_MS } from "../store/lease.ts";
+import { MIN_LEASE_MS } from "../core/lease.ts";
 import { type Duration, MAX_STORED_MS, toMs } from "../support/duration.ts";
 import {
   checkNames,

@@ -1,13 +1,14 @@
 /** For operators: looking at a key's record, and settling one whose outcome is unknown. */
-import { ANONYMOUS, checkId, ONCE, recordKey, type Subject } from "../store/keys.ts";
-import { standaloneScopes } from "../store/standalone.ts";
+
+import { standaloneScopes } from "../core/standalone.ts";
+import { ANONYMOUS, checkId, ONCE, recordKey, type Subject } from "../stores/keys.ts";
 import {
   checkStore,
   type RecordState,
   type RecordView,
   type Resolution,
   type Store,
-} from "../store/store.ts";
+} from "../stores/store.ts";
 import { type Duration, MAX_STORED_MS, toMs } from "../support/duration.ts";
 import { EdgewardError, ignore } from "../support/errors.ts";
 import { checkNames, flag, invalid } from "../support/options.ts";

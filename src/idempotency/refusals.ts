@@ -1,5 +1,5 @@
 import type { Refusal } from "../http/problem.ts";
-import type { Verdict } from "../store/store.ts";
+import type { Verdict } from "../stores/store.ts";
 import { FINGERPRINT_VERSION } from "./fingerprint.ts";
 
 export const STORE_UNAVAILABLE: Refusal = {

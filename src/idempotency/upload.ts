@@ -1,7 +1,7 @@
 /** The body of a request with a key, which has to be held whole before the request can be admitted. */
 import { type BodySource, concat, declaredLength, type RequestBody } from "../http/body.ts";
 import type { Refusal } from "../http/problem.ts";
-import { startCountdown } from "../store/countdown.ts";
+import { startCountdown } from "../support/countdown.ts";
 import { EdgewardError } from "../support/errors.ts";
 import { RESERVATION_MS, type Room, type UploadBounds, UploadBudget } from "./upload-budget.ts";
 

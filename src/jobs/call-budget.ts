@@ -1,6 +1,7 @@
 /** Workers limits an invocation's subrequests, so the jobs of one drain share a budget of calls to the store. */
-import { LAST_CALLS } from "../store/budget.ts";
-import type { CallScope } from "../store/call-scope.ts";
+
+import type { CallScope } from "../stores/call-scope.ts";
+import { LAST_CALLS } from "../stores/resilience/budget.ts";
 
 /** The calls that every budget reserves cover a last renewal and a save for this many jobs. */
 const COVERED_JOBS = 3;

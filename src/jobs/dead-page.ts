@@ -1,4 +1,4 @@
-import type { CallScope } from "../store/call-scope.ts";
+import type { CallScope } from "../stores/call-scope.ts";
 import { encodeUtf8 } from "../support/bytes.ts";
 import { type DeadRecord, type JobStore, REPLY_CUTOFF_BYTES } from "./store.ts";
 

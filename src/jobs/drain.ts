@@ -1,6 +1,6 @@
 import { onAbort } from "../async/abort.ts";
-import { newBudget } from "../store/budget.ts";
-import { reportFailure } from "../store/call-scope.ts";
+import { reportFailure } from "../stores/call-scope.ts";
+import { newBudget } from "../stores/resilience/budget.ts";
 import { type Duration, toMs } from "../support/duration.ts";
 import { ignore } from "../support/errors.ts";
 import { checkNames, invalid, wholeNumber } from "../support/options.ts";

@@ -1,5 +1,5 @@
-import { reportFailure } from "../store/call-scope.ts";
-import { keepLease } from "../store/lease.ts";
+import { keepLease } from "../core/lease.ts";
+import { reportFailure } from "../stores/call-scope.ts";
 import { ignore } from "../support/errors.ts";
 import { invalid } from "../support/options.ts";
 import { hasSpareCalls, type JobScope } from "./call-budget.ts";

@@ -1,8 +1,8 @@
 import { type Backoff, type BackoffOptions, backoff } from "../async/backoff.ts";
 import type { TaskContext } from "../async/task.ts";
-import type { StoreEvent } from "../store/call-scope.ts";
-import { MIN_LEASE_MS } from "../store/lease.ts";
-import { createReporter } from "../store/reporter.ts";
+import { MIN_LEASE_MS } from "../core/lease.ts";
+import { createReporter } from "../core/reporter.ts";
+import type { StoreEvent } from "../stores/call-scope.ts";
 import { type Duration, MAX_STORED_MS, toMs } from "../support/duration.ts";
 import { checkNames, isObject, matching, optionalFunction, wholeNumber } from "../support/options.ts";
 import type { JobStore } from "./store.ts";

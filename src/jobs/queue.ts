@@ -1,6 +1,6 @@
-import { newBudget } from "../store/budget.ts";
-import { type CallScope, reportFailure } from "../store/call-scope.ts";
-import { checkId } from "../store/keys.ts";
+import { type CallScope, reportFailure } from "../stores/call-scope.ts";
+import { checkId } from "../stores/keys.ts";
+import { newBudget } from "../stores/resilience/budget.ts";
 import { digestOf } from "../support/digest.ts";
 import { MAX_STORED_MS, toMs } from "../support/duration.ts";
 import { EdgewardError, ignore } from "../support/errors.ts";

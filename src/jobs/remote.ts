@@ -1,4 +1,4 @@
-import { createLink } from "../store/link.ts";
+import { createLink } from "../stores/resilience/caller.ts";
 import type { JobStore } from "./store.ts";
 
 /** Gives a job store across a network its deadline, resends and breaker. Every operation may be resent. */

@@ -1,5 +1,5 @@
 /** One attempt: run the handler under its lease and its time limit, and save how it ended. */
-import { persist } from "../store/persist.ts";
+import { persist } from "../stores/resilience/retry.ts";
 import { MAX_STORED_MS, toMs } from "../support/duration.ts";
 import { EdgewardError, timeoutError } from "../support/errors.ts";
 import type { JobScope } from "./call-budget.ts";

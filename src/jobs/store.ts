@@ -2,7 +2,7 @@
  * What a queue needs from storage. Payloads, progress and results are opaque text, and the store owns the
  * clock. Each operation is atomic, and safe to repeat: it reads, or checks a token, or leaves a receipt.
  */
-import type { CallScope } from "../store/call-scope.ts";
+import type { CallScope } from "../stores/call-scope.ts";
 import { invalid } from "../support/options.ts";
 
 export type JobState = "queued" | "running" | "done" | "dead";

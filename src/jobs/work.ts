@@ -1,5 +1,5 @@
 import { backoff } from "../async/backoff.ts";
-import { reportFailure, StoreError } from "../store/call-scope.ts";
+import { reportFailure, StoreError } from "../stores/call-scope.ts";
 import { type Duration, toMs } from "../support/duration.ts";
 import { ignore } from "../support/errors.ts";
 import { checkNames, wholeNumber } from "../support/options.ts";

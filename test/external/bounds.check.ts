@@ -2,7 +2,7 @@
 import { createLimiter, memoryStore, runOnce } from "edgeward";
 import { expect, it } from "vitest";
 import { redisWork } from "../../bench/support/redis.ts";
-import { withRefusalCache } from "../../src/store/refusal-cache.ts";
+import { withRefusalCache } from "../../src/stores/resilience/refusal-cache.ts";
 import { BoundedMap } from "../../src/support/bounded-map.ts";
 import { guarded } from "../support/app.ts";
 import { useRedis } from "../support/stores.ts";

@@ -18,7 +18,7 @@ function start(args, env = {}) {
 }
 
 beforeEach(async () => {
-  const redis = start(["adapters/cli/main.ts", "redis", "--engine", "redis-server"]);
+  const redis = start(["tools/cli/main.ts", "redis", "--engine", "redis-server"]);
   onTestFinished(async () => {
     // SIGKILL would leave its redis-server behind.
     redis.kill("SIGTERM");

@@ -33,7 +33,7 @@ function* nodesOf(node) {
 function readSources() {
   const literals = [];
   const builders = new Set();
-  for (const folder of ["src", "adapters"]) {
+  for (const folder of ["src", "adapters", "tools"]) {
     for (const name of readdirSync(join(ROOT, folder), { recursive: true })) {
       if (!name.endsWith(".ts")) continue;
       const file = join(ROOT, folder, name);

@@ -94,7 +94,7 @@ test("no job code enters a bundle of the guard, the Redis store and the adapters
   const { metafile } = await build({ stdin: { contents, resolveDir: ROOT }, ...settings });
   const inputs = Object.entries(Object.values(metafile.outputs)[0].inputs);
   const kept = inputs.filter(([, { bytesInOutput }]) => bytesInOutput > 0).map(([path]) => path);
-  expect(kept).toContain("src/hono/guard.ts");
+  expect(kept).toContain("src/hosts/hono/guard.ts");
   expect(kept.filter((path) => path.includes("jobs"))).toEqual([]);
 });
 

@@ -82,7 +82,7 @@ async function without(file, text, replacement) {
 it.each([
   [
     "the token check",
-    "src/store/memory/records.ts",
+    "src/stores/memory/records.ts",
     "if (record && record.token !== token) return false;",
     "",
     "stored answers agree",
@@ -90,7 +90,7 @@ it.each([
   ["the renewal", "src/idempotency/claim.ts", "hold.keep(", "Boolean(", "a live owner keeps its claim"],
   [
     "the own-token rule",
-    "src/store/memory/records.ts",
+    "src/stores/memory/records.ts",
     "if (record.token === token)",
     "if (false)",
     "an unused claim is given back",

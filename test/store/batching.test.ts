@@ -1,6 +1,6 @@
 import { createLimiter, runOnce } from "edgeward";
 import { describe, expect, it } from "vitest";
-import { postByFetch } from "../../src/store/post.ts";
+import { postByFetch } from "../../src/stores/redis/drivers/post.ts";
 import { guarded, outcome } from "../support/app.ts";
 import { newScope, useRedis } from "../support/stores.ts";
 import { START, until } from "../support/time.ts";

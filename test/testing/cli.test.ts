@@ -18,7 +18,7 @@ beforeAll(async () => {
   symlinkSync(join(root, "node_modules"), join(home, "node_modules"), "junction");
   await build({
     absWorkingDir: root,
-    entryPoints: { cli: "adapters/cli/main.ts", testing: "adapters/testing/index.ts" },
+    entryPoints: { cli: "tools/cli/main.ts", testing: "tools/testing/index.ts" },
     outdir: home,
     outExtension: { ".js": ".mjs" },
     bundle: true,

@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished, vi } from "vitest";
-import { run } from "../../adapters/cli/doctor.ts";
-import { startLocalRedis } from "../../adapters/testing/index.ts";
+import { run } from "../../tools/cli/doctor.ts";
+import { startLocalRedis } from "../../tools/testing/index.ts";
 
 async function doctor(serverOptions = {}, prepare = (_redis) => []) {
   const redis = await startLocalRedis(serverOptions);

@@ -1,5 +1,5 @@
-import { toClock } from "../../store/clock.ts";
-import { checkPrefix } from "../../store/keys.ts";
+import { toClock } from "../../stores/clock.ts";
+import { checkPrefix } from "../../stores/keys.ts";
 import { checkNames, wholeNumber } from "../../support/options.ts";
 import type { JobStore } from "../store.ts";
 import { MemoryQueue } from "./queue.ts";

@@ -1,6 +1,6 @@
 /** The scripts that change a job once it is claimed. Each checks the token, so each is safe to run twice. */
-import type { CallScope } from "../../store/call-scope.ts";
-import { decodeDone } from "../../store/redis/claims.ts";
+import type { CallScope } from "../../stores/call-scope.ts";
+import { decodeDone } from "../../stores/redis/claims.ts";
 import type { JobAttempt, JobOutcome } from "../store.ts";
 import { JOB_CHANGES } from "./changes.lua.ts";
 import type { RedisQueue } from "./keys.ts";

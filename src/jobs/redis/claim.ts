@@ -1,4 +1,4 @@
-import type { CallScope } from "../../store/call-scope.ts";
+import type { CallScope } from "../../stores/call-scope.ts";
 import {
   type ClaimedBatch,
   type JobClaimRequest,

@@ -1,6 +1,6 @@
 /** The scripts that put a job in the queue. Each leaves a receipt, so a late duplicate changes nothing. */
-import type { CallScope } from "../../store/call-scope.ts";
-import { decodeDone } from "../../store/redis/claims.ts";
+import type { CallScope } from "../../stores/call-scope.ts";
+import { decodeDone } from "../../stores/redis/claims.ts";
 import type { EnqueueResult, NewJob } from "../store.ts";
 import { JOB_CHANGES } from "./changes.lua.ts";
 import type { RedisQueue } from "./keys.ts";

@@ -1,4 +1,4 @@
-import { connect, type RedisOptions } from "../../store/redis/connection.ts";
+import { connect, type RedisOptions } from "../../stores/redis/connection.ts";
 import { invalid, isObject, wholeNumber } from "../../support/options.ts";
 import { remoteJobStore } from "../remote.ts";
 import type { JobStore } from "../store.ts";

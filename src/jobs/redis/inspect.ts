@@ -1,5 +1,5 @@
 /** The scripts that only read. They are scripts because a replica may answer a plain read with older data. */
-import type { CallScope } from "../../store/call-scope.ts";
+import type { CallScope } from "../../stores/call-scope.ts";
 import { type DeadRecord, type JobCounts, type JobRecord, REPLY_CUTOFF_BYTES } from "../store.ts";
 import { JOBS } from "./jobs.lua.ts";
 import type { RedisQueue } from "./keys.ts";

@@ -1,4 +1,4 @@
-import { CLOCK } from "../../store/redis/clock.lua.ts";
+import { CLOCK } from "../../stores/redis/clock.lua.ts";
 
 /**
  * The start of every job script: the queue's keys, and the functions that read a job.

@@ -1,5 +1,5 @@
 /** A queue's key names. They share one hash tag, and they must not change: docs/jobs.md has the format. */
-import type { RunScript } from "../../store/redis/connection.ts";
+import type { RunScript } from "../../stores/redis/connection.ts";
 
 /** One queue on one connection. */
 export interface RedisQueue {

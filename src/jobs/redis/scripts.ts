@@ -1,4 +1,4 @@
-import type { Connection } from "../../store/redis/connection.ts";
+import type { Connection } from "../../stores/redis/connection.ts";
 import type { JobStore } from "../store.ts";
 import { renew, settle } from "./attempt.ts";
 import { claim } from "./claim.ts";

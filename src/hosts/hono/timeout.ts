@@ -1,0 +1,27 @@
+import type { Context, Env, MiddlewareHandler } from "hono";
+import { underDeadline } from "../../guard/deadline.ts";
+import { COMMON_OPTIONS, type CommonOptions, toCommonSettings } from "../../guard/passage.ts";
+import { type TimeoutSettings, toTimeout } from "../../guard/timeout-options.ts";
+import type { Duration } from "../../support/duration.ts";
+import { checkNames, isObject } from "../../support/options.ts";
+import type { AnyEnv } from "./env.ts";
+import { HonoPassage } from "./passage.ts";
+
+export type TimeoutOptions<Context> = TimeoutSettings & CommonOptions<Context>;
+
+/**
+ * The guard's timeout alone: `timeout("5s")`. It aborts `c.var.guard.signal`, and cooperates with an
+ * `idempotency` that is mounted on either side of it.
+ */
+export function timeout<E extends Env = AnyEnv>(
+  option: Duration | TimeoutOptions<Context<E>>,
+): MiddlewareHandler<E> {
+  const options = (isObject(option) ? option : { after: option }) as TimeoutOptions<Context>;
+  checkNames("timeout", options, ["after", "grace", ...COMMON_OPTIONS]);
+  const limit = toTimeout({ after: options.after, grace: options.grace });
+  const settings = toCommonSettings(options);
+  return async function timeout(c, next) {
+    const passage = new HonoPassage(settings, c, next);
+    await passage.seeOut(underDeadline(passage, limit, () => passage.runHandler()));
+  };
+}

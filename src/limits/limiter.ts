@@ -1,0 +1,134 @@
+import { type StandaloneOptions, standaloneScopes } from "../core/standalone.ts";
+import { clientKey } from "../http/address.ts";
+import { reportFailure } from "../stores/call-scope.ts";
+import { checkId, GLOBAL, type Subject } from "../stores/keys.ts";
+import { localCounters } from "../stores/resilience/fallback.ts";
+import { type Check, checkStore, type Decision, type Store } from "../stores/store.ts";
+import { checkNames, invalid, oneOf, toList } from "../support/options.ts";
+import { createChargeLedger } from "./charges.ts";
+import { toCheck } from "./check.ts";
+import { checkCost, type Scope, toLimits, type WindowPolicy } from "./policy.ts";
+
+export type LimiterPolicy = Pick<
+  WindowPolicy,
+  "limit" | "window" | "algorithm" | "burst" | "name" | "scope"
+> & {
+  cost?: number | undefined;
+};
+
+export interface LimiterOptions extends Pick<StandaloneOptions, "onEvent"> {
+  store: Store;
+  /** A list is decided together, and reported as its tightest policy. */
+  policy: LimiterPolicy | readonly LimiterPolicy[];
+  /** Whether a check fails with the store (`"throw"`, the default) or is counted in this process. */
+  onStoreError?: "throw" | "local" | undefined;
+}
+
+export interface CheckOptions {
+  /** Default the policy's cost, or 1. */
+  cost?: number | undefined;
+}
+
+/** An id is a user's, or an address under the scope `"ip"`, and has the counter that the guard would use. */
+export interface Limiter {
+  check(id: string | number, options?: CheckOptions): Promise<Decision>;
+  /** Says whether a check would be allowed, and subtracts nothing. */
+  peek(id: string | number, options?: CheckOptions): Promise<Decision>;
+  /**
+   * Takes `cost` back from the latest charges. Given a decision, or a copy of one, it takes back at most what is
+   * left of that decision's charge, and only once. `cost` then defaults to the whole charge.
+   */
+  refund(id: string | number, cost?: number, decision?: Decision): Promise<void>;
+  reset(id: string | number): Promise<void>;
+}
+
+function subjectOf(scope: Scope, id: string): Subject {
+  if (scope === "global") return GLOBAL;
+  return scope === "ip"
+    ? { kind: "address", id: clientKey(id) ?? invalid("id", "an IP address", id) }
+    : { kind: "user", id };
+}
+
+function combine(decisions: Decision[]): Decision {
+  return decisions.reduce((a, b) => ({
+    ...(b.remaining < a.remaining ? b : a),
+    allowed: a.allowed && b.allowed,
+    resetMs: Math.max(a.resetMs, b.resetMs),
+    retryAfterMs: Math.max(a.retryAfterMs, b.retryAfterMs),
+  }));
+}
+
+/** The guard's rate limits, outside HTTP. */
+export function createLimiter(options: LimiterOptions): Limiter {
+  checkNames("createLimiter's options", options, ["store", "policy", "onStoreError", "onEvent"]);
+  const store = checkStore(options.store);
+  for (const policy of toList(options.policy)) {
+    checkNames("a limiter's policy", policy, [
+      "limit",
+      "window",
+      "algorithm",
+      "burst",
+      "name",
+      "scope",
+      "cost",
+    ]);
+    checkCost(policy.cost ?? 1);
+  }
+  const limits = toLimits(options.policy);
+  if (limits.length === 0) invalid("policy", "at least one policy", options.policy);
+  const fallsBack = oneOf("onStoreError", options.onStoreError, ["throw", "local"]) === "local";
+  const newScope = standaloneScopes(options);
+  const charges = createChargeLedger();
+
+  function checksFor(id: unknown, cost: number | undefined): Check[] {
+    const text = checkId("id", id);
+    return limits.map((limit) =>
+      toCheck(store, subjectOf(limit.scope, text), limit, checkCost(cost ?? limit.cost)),
+    );
+  }
+
+  async function decide(id: unknown, checkOptions: CheckOptions, peek: boolean): Promise<Decision> {
+    checkNames("a check's options", checkOptions, ["cost"]);
+    const ticket = { token: "", checks: checksFor(id, checkOptions.cost), peek, refundIfLate: !fallsBack };
+    const scope = newScope();
+    let isLocal = false;
+    const admission = await store.admit(ticket, scope).catch((error) => {
+      if (!fallsBack) throw error;
+      reportFailure(scope, "admit", error);
+      isLocal = true;
+      return localCounters(store).admit(ticket);
+    });
+    if (!isLocal && !peek) localCounters(store).observe(ticket, admission);
+    const { decisions, at } = admission;
+    // A copy, since the store may keep its own to answer the next refusal.
+    const decision = { ...combine(decisions) };
+    if (decision.allowed) charges.record(decision, ticket.checks, peek ? undefined : { at, isLocal });
+    return decision;
+  }
+
+  return {
+    check: (id, checkOptions = {}) => decide(id, checkOptions, false),
+    peek: (id, checkOptions = {}) => decide(id, checkOptions, true),
+    async refund(id, cost, decision) {
+      const checks = checksFor(id, cost);
+      localCounters(store).forgetRefusals(checks);
+      if (!decision) return store.refund(checks, undefined, newScope());
+      const charge = charges.redeem(decision, checks);
+      // A refusal, a peek and a decision that was refunded already have nothing to give back.
+      if (!charge) return;
+      const refunds = checks.map((check, index) => ({
+        ...check,
+        cost: Math.min(cost ?? Infinity, charge.costs[index] ?? 0),
+      }));
+      const counters = charge.isLocal ? localCounters(store) : store;
+      await counters.refund(refunds, charge.at, newScope());
+    },
+    async reset(id) {
+      const checks = checksFor(id, 0);
+      const keys = checks.map((check) => check.key);
+      localCounters(store).forgetRefusals(checks);
+      for (const key of keys) localCounters(store).states.delete(key);
+      await Promise.all(keys.map((key) => store.reset(key, newScope())));
+    },
+  };
+}

@@ -1,0 +1,99 @@
+/**
+ * Calls to Redis without the `Request`, the `Response` and the web streams that are most of what `fetch` costs.
+ * They go to the dispatcher beneath it, so its connections, proxy settings and diagnostics channels still apply.
+ */
+import { startCountdown } from "../../../support/countdown.ts";
+import { type Endpoint, type Post, postByFetch } from "./post.ts";
+
+/** The first version of undici's dispatcher interface, which its later releases also keep under this name. */
+const DISPATCHER = Symbol.for("undici.globalDispatcher.1");
+
+interface Dispatcher {
+  isMockActive?: boolean;
+  dispatch(request: object, handler: object): unknown;
+}
+
+let lastFetch: unknown;
+let isNodesFetch = false;
+
+/** Gives nothing once `fetch` has been replaced, since a mock or a tracer expects to see every call. */
+function findDispatcher(): Dispatcher | undefined {
+  if (fetch !== lastFetch) {
+    lastFetch = fetch;
+    isNodesFetch = Function.prototype.toString.call(fetch).includes("internal/deps/undici");
+  }
+  return isNodesFetch ? (globalThis as { [DISPATCHER]?: Dispatcher })[DISPATCHER] : undefined;
+}
+
+/** Each endpoint's URL, or null if it is left to `fetch`: it is invalid, redirects, or compresses when told not to. */
+const targets = new WeakMap<Endpoint, URL | null>();
+const decoder = new TextDecoder();
+
+function targetOf(endpoint: Endpoint): URL | null | undefined {
+  if (!targets.has(endpoint))
+    targets.set(endpoint, URL.canParse(endpoint.url) ? new URL(endpoint.url) : null);
+  return targets.get(endpoint);
+}
+
+/** A dispatcher that retries would send a string again, and a check that is sent twice is charged twice. */
+async function* sendOnce(body: Buffer): AsyncGenerator<Buffer> {
+  yield body;
+}
+
+function toRequest(endpoint: Endpoint, target: URL, text: string, { isMockActive }: Dispatcher): object {
+  const { origin, pathname, search } = target;
+  const bytes = Buffer.from(text);
+  // A request that names no encoding accepts any.
+  const headers = { ...endpoint.headers, "accept-encoding": "identity", "content-length": `${bytes.length}` };
+  // undici's mocks match on a string, and `fetch` gives them one too.
+  const body = isMockActive ? text : sendOnce(bytes);
+  return { origin, path: pathname + search, method: "POST", headers, body };
+}
+
+export const post: Post = (endpoint, body, hangUpMs) => {
+  const dispatcher = findDispatcher();
+  const target = targetOf(endpoint);
+  if (!dispatcher || !target) return postByFetch(endpoint, body, hangUpMs);
+
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let status = 0;
+    let hangUp: (() => void) | undefined;
+    let isLate = false;
+    const stopCountdown = startCountdown(hangUpMs, () => {
+      isLate = true;
+      reject(new DOMException("The call took too long", "AbortError"));
+      hangUp?.();
+    });
+
+    dispatcher.dispatch(toRequest(endpoint, target, body, dispatcher), {
+      onConnect(abort: () => void) {
+        if (isLate) abort();
+        hangUp = abort;
+      },
+      onHeaders(code: number, namesAndValues: Buffer[]) {
+        status = code;
+        if (namesAndValues.some((field) => /^content-encoding$/i.test(`${field}`)))
+          targets.set(endpoint, null);
+        return true;
+      },
+      onData(chunk: Buffer) {
+        chunks.push(chunk);
+        return true;
+      },
+      onComplete() {
+        stopCountdown();
+        // These two ask for the same call at another address, so it has not been applied.
+        const isMoved = status === 307 || status === 308;
+        if (isMoved) targets.set(endpoint, null);
+        resolve(
+          isMoved ? postByFetch(endpoint, body, hangUpMs) : [status, decoder.decode(Buffer.concat(chunks))],
+        );
+      },
+      onError(cause: unknown) {
+        stopCountdown();
+        reject(new TypeError("The call failed", { cause }));
+      },
+    });
+  });
+};

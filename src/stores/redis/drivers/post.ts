@@ -1,0 +1,34 @@
+/** The one HTTP call that a remote store makes. */
+import { startCountdown } from "../../../support/countdown.ts";
+
+export interface Endpoint {
+  readonly url: string;
+  readonly headers: Record<string, string>;
+}
+
+/** Sends a body once, and gives the whole response. It fails as `fetch` does, with the system's error as `cause`. */
+export type Post = (
+  endpoint: Endpoint,
+  body: string,
+  hangUpMs: number,
+) => Promise<[status: number, text: string]>;
+
+/** Unlike `AbortSignal.timeout`, this leaves no timer behind. */
+export async function withSignal<Result>(
+  timeoutMs: number,
+  call: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const controller = new AbortController();
+  const stopCountdown = startCountdown(timeoutMs, () => controller.abort());
+  try {
+    return await call(controller.signal);
+  } finally {
+    stopCountdown();
+  }
+}
+
+export const postByFetch: Post = ({ url, headers }, body, hangUpMs) =>
+  withSignal(hangUpMs, async (signal) => {
+    const response = await fetch(url, { method: "POST", headers, body, signal });
+    return [response.status, await response.text()];
+  });

@@ -1,0 +1,11 @@
+/** Workers rations subrequests, 50 on the free plan, and each call to Redis is one. We take at most half. */
+import { onWorkers } from "../../support/runtime.ts";
+
+/** The calls that only a save may use. */
+export const RESERVED_CALLS = 8;
+/** With this few left, one renewal has to cover the rest of the work. A few are spare in case it fails. */
+export const LAST_CALLS = RESERVED_CALLS + 4;
+
+export function newBudget(): { callsLeft: number } {
+  return { callsLeft: onWorkers() ? 25 : Infinity };
+}

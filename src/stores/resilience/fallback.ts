@@ -1,0 +1,86 @@
+/** What limits do while the store is away. */
+
+import { BoundedMap } from "../../support/bounded-map.ts";
+import { MemoryCounters } from "../memory/counters.ts";
+import type { Admission, Check, Counters, Decision, Ticket } from "../store.ts";
+import { isPermit } from "../store.ts";
+
+/** Count in this process, admit everyone, or answer 503. */
+export type FailurePolicy = "local" | "allow" | "deny";
+
+export const FAILURE_POLICIES: readonly FailurePolicy[] = ["local", "allow", "deny"];
+
+const MAX_KNOWN_REFUSALS = 10_000;
+
+interface KnownRefusal extends Pick<Check, "limit" | "burst" | "cost"> {
+  decision: Decision;
+  decidedAt: number;
+}
+
+/** Counters in this process that stand in for a store. They start empty, but keep the store's refusals in force. */
+export class LocalCounters extends MemoryCounters {
+  readonly #refusals = new BoundedMap<KnownRefusal>(MAX_KNOWN_REFUSALS);
+
+  /** Call with each answer of the store. */
+  observe({ checks }: Ticket, { verdict, decisions }: Admission): void {
+    if (verdict.kind === "admitted") {
+      if (this.#refusals.size > 0) this.forgetRefusals(checks.filter((check) => check.cost > 0));
+    } else if (verdict.kind === "limited") {
+      checks.forEach((check, index) => {
+        const decision = decisions[index] as Decision;
+        // A permit may come free at any moment.
+        if (decision.allowed || isPermit(check) || decision.retryAfterMs === Infinity) return;
+        const { limit, burst, cost } = check;
+        this.#refusals.set(check.key, {
+          limit,
+          burst,
+          cost,
+          decision: { ...decision },
+          decidedAt: this.now(),
+        });
+      });
+    }
+  }
+
+  /** Call after a refund or a reset, which can end a wait early. */
+  forgetRefusals(checks: readonly Pick<Check, "key">[]): void {
+    for (const { key } of checks) this.#refusals.delete(key);
+  }
+
+  override async admit(ticket: Ticket): Promise<Admission> {
+    const known = ticket.checks.map((check) => this.#standingRefusal(check));
+    if (!known.some(Boolean)) return super.admit(ticket);
+    const local = await super.admit({ ...ticket, peek: true });
+    const decisions = local.decisions.map((decision, index) => known[index] ?? decision);
+    return { verdict: { kind: "limited" }, decisions, at: local.at };
+  }
+
+  /** A raised limit or a smaller cost is another question, which the refusal does not answer. */
+  #standingRefusal(check: Check): Decision | undefined {
+    const known = this.#refusals.get(check.key);
+    if (
+      !known ||
+      check.dryRun ||
+      check.limit > known.limit ||
+      check.burst > known.burst ||
+      check.cost < known.cost
+    )
+      return undefined;
+    const ageMs = Math.max(0, this.now() - known.decidedAt);
+    const { resetMs, retryAfterMs } = known.decision;
+    if (ageMs >= retryAfterMs) return undefined;
+    return { ...known.decision, resetMs: Math.max(0, resetMs - ageMs), retryAfterMs: retryAfterMs - ageMs };
+  }
+}
+
+const fallbacks = new WeakMap<Counters, LocalCounters>();
+
+/** The counters that stand in for a store. Routes that share a counter there share it here too. */
+export function localCounters(store: Counters): LocalCounters {
+  let local = fallbacks.get(store);
+  if (!local) {
+    local = new LocalCounters(() => store.now());
+    fallbacks.set(store, local);
+  }
+  return local;
+}

@@ -1,0 +1,198 @@
+/**
+ * Results that the store has not taken yet. The work behind them has happened, so they are worth more than
+ * anything else that a process holds: without them, a retry is told that the outcome is unknown.
+ *
+ * A save that fails is retried in the background, at once when the store next answers, and before any retry of
+ * its key is admitted.
+ */
+import { backoff } from "../../async/backoff.ts";
+import { ignore } from "../../support/errors.ts";
+import { type CallScope, reportFailure, StoreError } from "../call-scope.ts";
+import type { Admission, Claim, Store, Ticket } from "../store.ts";
+import { newBudget } from "./budget.ts";
+import { RETRY_FOR_MS } from "./retry.ts";
+
+/** A result that does not fit these bounds is retried for a minute, and then given up. */
+const MAX_BYTES = 32 * 2 ** 20;
+const MAX_SAVES = 10_000;
+/** A larger result is not sent a second time while it is on its way. */
+const SMALL_BYTES = 64 * 1024;
+
+export interface Save {
+  token: string;
+  claim: Claim;
+  attempt: number;
+  payload: string;
+  /** What to store instead if the store refuses the payload for its size. */
+  standIn(): string;
+}
+
+interface Pending {
+  save: Save;
+  bytes: number;
+  expiresAt: number;
+  sendsInFlight: number;
+  isDone: boolean;
+}
+
+/** After the first minute, a save no longer keeps its request in memory, and reports nothing. */
+function detachedScope(): CallScope {
+  return { budget: newBudget(), emit: ignore, waitUntil: ignore };
+}
+
+/** Lets the process exit although this timer is set. */
+function unref(timer: ReturnType<typeof setTimeout>): void {
+  if (typeof timer === "object") timer.unref?.();
+  else (globalThis as { Deno?: { unrefTimer(id: number): void } }).Deno?.unrefTimer(timer);
+}
+
+class PendingSaves {
+  readonly #store: Store;
+  readonly #byKey = new Map<string, Pending>();
+  #bytes = 0;
+  /** The retries that will cut their wait short when the store answers. */
+  readonly #sleepers = new Set<() => void>();
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  /**
+   * Returns false after a takeover, and `undefined` if the first try failed. `onRetries` then gets a promise for
+   * the first minute of retries.
+   */
+  async save(
+    save: Save,
+    scope: CallScope,
+    onRetries: (retries: Promise<void>) => void,
+  ): Promise<boolean | undefined> {
+    const pending = {
+      save,
+      expiresAt: performance.now() + save.claim.ttlMs,
+      sendsInFlight: 0,
+      isDone: false,
+      bytes: save.payload.length,
+    };
+    const isSaved = await this.#send(pending, scope);
+    if (typeof isSaved === "boolean") return isSaved;
+    const isKept = this.#keep(pending);
+    const retries = this.#retry(pending, scope, performance.now() + RETRY_FOR_MS, false);
+    onRetries(retries);
+    if (isKept)
+      retries.then(() => this.#retry(pending, detachedScope(), pending.expiresAt, true)).catch(ignore);
+    return undefined;
+  }
+
+  has(key: string): boolean {
+    return this.#byKey.has(key);
+  }
+
+  /** Tries to save this key's result now. */
+  async flush(key: string, scope: CallScope): Promise<void> {
+    const pending = this.#byKey.get(key);
+    if (!pending) return;
+    if (pending.expiresAt <= performance.now()) this.#forget(pending);
+    else if (pending.sendsInFlight === 0 || pending.bytes <= SMALL_BYTES) await this.#send(pending, scope);
+  }
+
+  /** Call when the store has answered. */
+  wake(): void {
+    for (const wake of this.#sleepers) wake();
+  }
+
+  #keep(pending: Pending): boolean {
+    const fits = (): boolean => this.#byKey.size < MAX_SAVES && this.#bytes + pending.bytes <= MAX_BYTES;
+    // On Workers the retries end with their request, and leave the result here.
+    if (!fits())
+      for (const old of this.#byKey.values()) if (old.expiresAt <= performance.now()) this.#forget(old);
+    const { key } = pending.save.claim;
+    if (!fits() || this.#byKey.has(key)) return false;
+    this.#byKey.set(key, pending);
+    this.#bytes += pending.bytes;
+    return true;
+  }
+
+  #forget(pending: Pending): void {
+    pending.isDone = true;
+    const { key } = pending.save.claim;
+    const kept = this.#byKey.get(key);
+    if (kept !== pending) return;
+    this.#byKey.delete(key);
+    this.#bytes -= kept.bytes;
+  }
+
+  async #send(pending: Pending, scope: CallScope): Promise<boolean | StoreError> {
+    const { save } = pending;
+    pending.sendsInFlight++;
+    try {
+      const isSaved = await this.#store.settle(save.token, save.claim, save.attempt, save.payload, scope);
+      this.#forget(pending);
+      this.wake();
+      return isSaved;
+    } catch (error) {
+      const failure = reportFailure(scope, "settle", error);
+      if (!failure.isTooLarge || save.payload === save.standIn()) return failure;
+      save.payload = save.standIn();
+      return await this.#send(pending, scope);
+    } finally {
+      pending.sendsInFlight--;
+    }
+  }
+
+  async #retry(pending: Pending, scope: CallScope, endsAt: number, isDetached: boolean): Promise<void> {
+    // Where calls are rationed, the few that are left have to cover more time.
+    const isRationed = scope.budget.callsLeft < Infinity;
+    const delay = backoff({ base: isRationed ? 500 : 100, cap: isRationed ? 10_000 : 2000, jitter: "equal" });
+    let wasWoken = false;
+    for (let attempt = 1; !pending.isDone && performance.now() < endsAt; attempt++) {
+      // A save that fails although other calls succeed must not be sent after each of those.
+      wasWoken = await this.#sleep(delay(attempt), !wasWoken, isDetached);
+      if (pending.isDone) return;
+      const result = await this.#send(pending, scope);
+      if (result instanceof StoreError && result.reason === "call-budget") return;
+    }
+    if (isDetached) this.#forget(pending);
+  }
+
+  /** Resolves with true if it was cut short. */
+  #sleep(delayMs: number, canBeWoken: boolean, isDetached: boolean): Promise<boolean> {
+    return new Promise((resolve) => {
+      const end = (wasWoken: boolean): void => {
+        clearTimeout(timer);
+        this.#sleepers.delete(wake);
+        resolve(wasWoken);
+      };
+      const wake = (): void => end(true);
+      const timer = setTimeout(() => end(false), delayMs);
+      if (isDetached) unref(timer);
+      if (canBeWoken) this.#sleepers.add(wake);
+    });
+  }
+}
+
+const byStore = new WeakMap<Store, PendingSaves>();
+
+export function pendingSaves(store: Store): PendingSaves {
+  let saves = byStore.get(store);
+  if (!saves) {
+    saves = new PendingSaves(store);
+    byStore.set(store, saves);
+  }
+  return saves;
+}
+
+/** Admits a ticket with a claim. A key whose result this process holds is never abandoned, or taken over. */
+export async function admitClaim(store: Store, ticket: Ticket, scope: CallScope): Promise<Admission> {
+  const saves = pendingSaves(store);
+  const claim = ticket.claim as Claim;
+  if (saves.has(claim.key)) await saves.flush(claim.key, scope);
+  const isHeldHere = saves.has(claim.key);
+  const admission = await store.admit(
+    isHeldHere ? { ...ticket, claim: { ...claim, rerun: false } } : ticket,
+    scope,
+  );
+  saves.wake();
+  return isHeldHere && admission.verdict.kind === "abandoned"
+    ? { ...admission, verdict: { kind: "running" } }
+    : admission;
+}

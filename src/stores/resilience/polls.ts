@@ -1,0 +1,43 @@
+import { backoff } from "../../async/backoff.ts";
+import { type SingleFlight, singleFlight } from "../../async/single-flight.ts";
+import { sleep } from "../../async/sleep.ts";
+import { type CallScope, reportFailure } from "../call-scope.ts";
+import type { RecordView, Store } from "../store.ts";
+import { LAST_CALLS } from "./budget.ts";
+
+const polls = new WeakMap<Store, SingleFlight>();
+
+/**
+ * Polls a running record until it is something else, and gives it. Gives nothing if `endsAt` comes first, the
+ * store fails or the signal aborts. The waiters of one process share each poll.
+ */
+export async function awaitRecord(
+  store: Store,
+  key: string,
+  endsAt: number,
+  signal: AbortSignal,
+  scope: CallScope,
+): Promise<RecordView | undefined> {
+  const share = polls.get(store) ?? singleFlight();
+  polls.set(store, share);
+  const delay = backoff({ base: 25, cap: 500, jitter: "equal" });
+
+  for (let attempt = 1; ; attempt++) {
+    const leftMs = endsAt - performance.now();
+    // The wait may end with a claim, so some calls stay for that. The rest are spread over the time.
+    const pollsLeft = scope.budget.callsLeft - LAST_CALLS - 2;
+    if (leftMs < 1 || pollsLeft < 1) return undefined;
+    const delayMs = Math.min(leftMs, Math.max(delay(attempt), leftMs / pollsLeft));
+    const poll = async (context: { signal: AbortSignal }): Promise<RecordView> => {
+      await sleep(delayMs, context);
+      return store.inspect(key, undefined, scope);
+    };
+    try {
+      const record = await share(key, poll, { signal, waitUntil: (work) => scope.waitUntil(work) });
+      if (record.state !== "running") return record;
+    } catch (error) {
+      if (!signal.aborted) reportFailure(scope, "inspect", error);
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,88 @@
+/**
+ * Answers a repeated refusal without a round trip, so that a caller who ignores Retry-After costs nothing.
+ *
+ * Only time, a refund or a reset can turn a refusal into an admission. An entry ends with the true wait, a
+ * refund or reset made here ends it at once, and one made elsewhere is noticed within `MAX_AGE_MS`.
+ */
+import { BoundedMap } from "../../support/bounded-map.ts";
+import type { Admission, Check, Store } from "../store.ts";
+
+const MAX_AGE_MS = 1000;
+const MAX_ENTRIES = 10_000;
+
+interface Entry {
+  admission: Admission;
+  /** The value of `clearings` when the store was asked. */
+  version: number;
+  receivedAt: number;
+  expiresAt: number;
+}
+
+/** Another cost or another limit is another question. */
+function signature(checks: readonly Check[]): string {
+  return checks
+    .map(({ key, limit, burst, cost, dryRun }) => `${key} ${limit} ${burst} ${cost} ${dryRun}`)
+    .join("\n");
+}
+
+function aged({ admission, receivedAt }: Entry, now: number): Admission {
+  const less = (ms: number): number => Math.max(0, ms - (now - receivedAt));
+  const decisions = admission.decisions.map((decision) => ({
+    ...decision,
+    resetMs: less(decision.resetMs),
+    retryAfterMs: less(decision.retryAfterMs),
+  }));
+  return { ...admission, decisions, at: admission.at + now - receivedAt };
+}
+
+export function withRefusalCache(store: Store): Store {
+  const entries = new BoundedMap<Entry>(MAX_ENTRIES);
+  /** For each counter, the value of `clearings` after its latest refund or reset. */
+  const cleared = new BoundedMap<number>(MAX_ENTRIES);
+  let clearings = 0;
+  /** While no entry is live, which is most of the time, nothing is looked up. */
+  let latestExpiry = 0;
+
+  function recall(checks: readonly Check[], now: number): Admission | undefined {
+    const entry = now < latestExpiry ? entries.get(signature(checks)) : undefined;
+    if (!entry || now >= entry.expiresAt || now < entry.receivedAt) return undefined;
+    const isCleared =
+      clearings > entry.version && checks.some(({ key }) => (cleared.get(key) ?? 0) > entry.version);
+    return isCleared ? undefined : aged(entry, now);
+  }
+
+  const clearing = <Result>(keys: string[], change: Promise<Result>): Promise<Result> =>
+    change.finally(() => {
+      for (const key of keys) cleared.set(key, ++clearings);
+    });
+
+  return {
+    ...store,
+    async admit(ticket, scope) {
+      const { checks } = ticket;
+      // A keyed request may be a replay, and a permit may come free at any moment.
+      if (ticket.token || ticket.peek) return store.admit(ticket, scope);
+      const sentAt = store.now();
+      const version = clearings;
+      const cached = recall(checks, sentAt);
+      if (cached) return cached;
+
+      const admission = await store.admit(ticket, scope);
+      if (admission.verdict.kind === "limited") {
+        const waits = admission.decisions.map((decision) => decision.retryAfterMs || Infinity);
+        const expiresAt = sentAt + Math.min(MAX_AGE_MS, ...waits);
+        latestExpiry = Math.max(latestExpiry, expiresAt);
+        entries.set(signature(checks), { admission, version, receivedAt: store.now(), expiresAt });
+      }
+      return admission;
+    },
+    refund: (checks, chargedAt, scope) =>
+      clearing(
+        checks.map((check) => check.key),
+        store.refund(checks, chargedAt, scope),
+      ),
+    release: (ticket, scope) =>
+      clearing(ticket.refund?.map((check) => check.key) ?? [], store.release(ticket, scope)),
+    reset: (key, scope) => clearing([key], store.reset(key, scope)),
+  };
+}
