@@ -1,0 +1,8 @@
+/**
+ * The commits that were released, oldest first. The working tree has to run beside each of them, and the benchmark
+ * compares it with the last. A new release adds a line, and none is ever removed.
+ */
+export const RELEASES = [
+  // Version 0.1.0 writes format 1.
+  { version: "0.1.0", commit: "e16fd7ee0303b1258e2da1bcf34141459f5a97b2" },
+];
