@@ -166,6 +166,7 @@ export type {
   MemoryJobStoreOptions,
   Queue,
   QueueOptions,
+  RedisJobStoreOptions,
   WorkOptions,
 } from "edgeward/jobs";
 export type {
@@ -185,6 +186,7 @@ export type {
   LocalRedis,
   LocalRedisOptions,
   RedisResult,
+  StartedLocalRedis,
   Traffic,
 } from "edgeward/testing";
 export type { UpstashLimitOptions, UpstashRatelimit } from "edgeward/upstash-ratelimit";
@@ -224,6 +226,9 @@ export type Members = [
     | "maxRequestBytes"
     | "maxResponseBytes"
   >,
+  Has<core.IdempotencyOptions<never>, "uploads">,
+  Has<NonNullable<core.IdempotencyOptions<never>["uploads"]>, "maxBytes" | "maxBytesPerUser" | "idle">,
+  Has<Extract<core.StoreEvent, { type: "warning" }>, "topic">,
   Has<
     core.WindowPolicy,
     | "limit"
@@ -266,6 +271,11 @@ export type Members = [
     "url" | "token" | "engine" | "counts" | "resetCounts" | "command" | "inject" | "heal" | "close"
   >,
   Has<testing.LocalRedis, "traffic" | "refusedWrites">,
+  Has<testing.StartedLocalRedis, keyof testing.LocalRedis>,
+  Has<testing.Traffic, "bytesReceived" | "bytesSent">,
+  Has<Extract<testing.LoadFault, { kind: "late" }>, "ms">,
+  Has<Extract<testing.LoadFault, { kind: "bandwidth" }>, "bytesPerSecond">,
+  Has<Extract<testing.LoadFault, { kind: "refuse-write" }>, "nth" | "error">,
   Has<
     client.FetchOptions,
     | "timeout"
@@ -297,4 +307,5 @@ export type Members = [
     | "onEvent"
   >,
   Has<jobs.Queue, "enqueue" | "status" | "counts" | "drain" | "work" | "dead" | "redrive">,
+  Has<jobs.RedisJobStoreOptions, keyof redis.RedisOptions | "maxBytes">,
 ];

@@ -1,6 +1,7 @@
 /**
  * The commits that were released, oldest first. The working tree has to run beside each of them, and the benchmark
- * compares it with the last. A new release adds a line, and none is ever removed.
+ * compares it with the last. A new release adds a line here and a folder in `programs`. Neither is ever removed, and
+ * a program is never edited to make it compile.
  */
 export const RELEASES = [
   // Version 0.1.0 writes format 1.

@@ -1,13 +1,13 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
-import { type LocalRedis, type LocalRedisOptions, startLocalRedis } from "edgeward/testing";
+import { type LocalRedisOptions, type StartedLocalRedis, startLocalRedis } from "edgeward/testing";
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished } from "vitest";
 
 export const KEY_LOCKING = "#!lua flags=allow-key-locking\n";
 
 /** One server for a file, as good as new before each test. */
-export function sharedRedis(options?: LocalRedisOptions): () => LocalRedis {
-  let redis: LocalRedis;
+export function sharedRedis(options?: LocalRedisOptions): () => StartedLocalRedis {
+  let redis: StartedLocalRedis;
   beforeAll(async () => {
     redis = await startLocalRedis(options);
   });
@@ -22,13 +22,13 @@ export function sharedRedis(options?: LocalRedisOptions): () => LocalRedis {
 }
 
 /** A server that lasts as long as the test. */
-export async function ownRedis(options?: LocalRedisOptions): Promise<LocalRedis> {
+export async function ownRedis(options?: LocalRedisOptions): Promise<StartedLocalRedis> {
   const redis = await startLocalRedis(options);
   onTestFinished(() => redis.close());
   return redis;
 }
 
-type Server = Pick<LocalRedis, "url" | "token">;
+type Server = Pick<StartedLocalRedis, "url" | "token">;
 
 export function request(redis: Server, path: string, init: RequestInit = {}): Promise<Response> {
   const headers = { authorization: `Bearer ${redis.token}`, ...init.headers };

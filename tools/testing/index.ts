@@ -2,7 +2,7 @@
 export type { EngineChoice } from "./engines/choose.ts";
 export type { EngineName } from "./engines/engine.ts";
 export type { Fault, LoadFault } from "./faults.ts";
-export { type LocalRedis, startLocalRedis } from "./local-redis.ts";
+export { type LocalRedis, type StartedLocalRedis, startLocalRedis } from "./local-redis.ts";
 export type { LocalRedisOptions } from "./options.ts";
 export type { RedisResult } from "./rest/answer.ts";
 export type { Counts, Traffic } from "./rest/server.ts";

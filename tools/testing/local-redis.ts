@@ -8,6 +8,7 @@ import { type RedisResult, toResult } from "./rest/answer.ts";
 import { type Counts, startRestServer, type Traffic } from "./rest/server.ts";
 import { unsupported } from "./unsupported.ts";
 
+/** A local Redis as test helpers take it. A program may implement this, so its newer members are optional. */
 export interface LocalRedis {
   /** The value for `UPSTASH_REDIS_REST_URL`. */
   readonly url: string;
@@ -19,9 +20,9 @@ export interface LocalRedis {
   /** A snapshot of what has arrived since the start or `resetCounts()`. */
   readonly counts: Counts;
   /** A snapshot of the bytes received and sent since the start or `resetCounts()`. */
-  readonly traffic: Traffic;
+  readonly traffic?: Traffic;
   /** How many writes `refuse-write` faults have refused since the start or `resetCounts()`. */
-  readonly refusedWrites: number;
+  readonly refusedWrites?: number;
   resetCounts(): void;
   /**
    * Sends one command straight to the engine: it is not counted and meets no fault, and `keyLocking` and
@@ -29,11 +30,18 @@ export interface LocalRedis {
    */
   command<Result = RedisResult>(name: string, ...args: (string | number)[]): Promise<Result>;
   /** Adds a fault, and returns the function that removes it. A request meets the oldest one that matches. */
-  inject(fault: Fault | LoadFault): () => void;
+  inject(fault: Fault): () => void;
   /** Removes every fault and destroys hung requests. A delay or a slow transfer that has begun runs its course. */
   heal(): void;
   /** Ends every request, and stops the engine unless it is external. Safe to call again. */
   close(): Promise<void>;
+}
+
+/** What `startLocalRedis` returns. It always measures its traffic, and takes load faults too. */
+export interface StartedLocalRedis extends LocalRedis {
+  readonly traffic: Traffic;
+  readonly refusedWrites: number;
+  inject(fault: Fault | LoadFault): () => void;
 }
 
 /**
@@ -46,7 +54,7 @@ export interface LocalRedis {
  * await redis.close();
  * ```
  */
-export async function startLocalRedis(options: LocalRedisOptions = {}): Promise<LocalRedis> {
+export async function startLocalRedis(options: LocalRedisOptions = {}): Promise<StartedLocalRedis> {
   const settings = toSettings(options);
   const faults = createFaults();
   const engine = await startEngine(settings.engine, settings.redisUrl);
