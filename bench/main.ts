@@ -8,10 +8,11 @@ import { fingerprint } from "./sections/fingerprint.ts";
 import { heap } from "./sections/heap.ts";
 import { latency } from "./sections/latency.ts";
 import { batching, scale } from "./sections/limiter.ts";
+import { released } from "./sections/released.ts";
 import { size } from "./sections/size.ts";
 import { deno, node, workerd } from "./sections/throughput.ts";
 
-const SECTIONS = { node, latency, deno, workerd, batching, scale, heap, fingerprint, size };
+const SECTIONS = { node, released, latency, deno, workerd, batching, scale, heap, fingerprint, size };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

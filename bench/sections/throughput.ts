@@ -4,7 +4,7 @@ import { load, SCENARIOS } from "../support/load.ts";
 import { figure, interleaved, median, medianOf, spread, table } from "../support/report.ts";
 import { LABELS, withServers } from "../support/servers.ts";
 
-const CONNECTIONS = 32;
+export const CONNECTIONS = 32;
 
 export const casesOf = (stacks, scenarios = Object.keys(SCENARIOS)) =>
   scenarios.flatMap((scenario) =>

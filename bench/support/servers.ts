@@ -1,4 +1,4 @@
-/** Starts a stack on a runtime. Each is bundled first, so that no loader's wrappers are measured. */
+/** Starts a stack on a runtime. Each runs as plain JavaScript, so that no loader's wrappers are measured. */
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -20,51 +20,86 @@ const COMMANDS = {
   deno: ["node_modules/.bin/deno", "run", "--no-config", "--allow-net", "--allow-env", "--allow-sys"],
 };
 
-async function startProcess(runtime, module, settings) {
+/** The source of a program that serves a stack and prints its address. */
+const programOf = (runtime, module, settings) => ({
+  resolveDir: ROOT,
+  contents: `import { serve } from "edgeward/${runtime}";
+    import createApp from "./${module}";
+    console.log((await serve(createApp(${JSON.stringify(settings)}), { port: 0 })).url);`,
+});
+
+async function runProgram(runtime, file) {
+  const child = run([...COMMANDS[runtime], file], {}, { maxLifeMs: 3_600_000 });
+  const [url] = await child.printed(/http:\/\/127\.0\.0\.1:\d+(?=\s)/);
+  async function stop() {
+    child.kill("SIGTERM");
+    await child.exited;
+  }
+  return { url, stop };
+}
+
+/** Bundles the stack with the checkout's sources. */
+async function startBundled(runtime, module, settings) {
   const folder = mkdtempSync(join(tmpdir(), "edgeward-bench-"));
   const outfile = join(folder, "server.mjs");
-  const contents = `import { serve } from "edgeward/${runtime}";
-    import createApp from "./${module}";
-    console.log((await serve(createApp(${JSON.stringify(settings)}), { port: 0 })).url);`;
   const banner = {
     js: 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);',
   };
-  const tsconfig = join(ROOT, "tsconfig.json");
   await build({
-    stdin: { contents, resolveDir: ROOT },
-    tsconfig,
+    stdin: programOf(runtime, module, settings),
+    tsconfig: join(ROOT, "tsconfig.json"),
     bundle: true,
     format: "esm",
     platform: "node",
     banner,
     outfile,
   });
-  const child = run([...COMMANDS[runtime], outfile], {}, { maxLifeMs: 3_600_000 });
-  const [url] = await child.printed(/http:\/\/127\.0\.0\.1:\d+(?=\s)/);
-  async function stop() {
-    child.kill("SIGTERM");
-    await child.exited;
-    rmSync(folder, { recursive: true });
-  }
-  return { url, stop };
+  const { url, stop } = await runProgram(runtime, outfile);
+  return { url, stop: () => stop().then(() => rmSync(folder, { recursive: true })) };
 }
 
-/** Runs `action` with a prepared server for each stack, by name, and then stops them. */
-export async function withServers(redis, runtime, stacks, action) {
+/** Bundles only the stack's own files, so that Node imports the edgeward that is installed in `project`. */
+async function startInstalled(project, module, settings) {
+  const outfile = join(project, "server.mjs");
+  await build({
+    stdin: programOf("node", module, settings),
+    // The checkout's tsconfig.json would point `edgeward` at the sources, and both sides would run the same code.
+    tsconfigRaw: {},
+    packages: "external",
+    bundle: true,
+    format: "esm",
+    platform: "node",
+    outfile,
+  });
+  return runProgram("node", outfile);
+}
+
+/** Runs `action` with a prepared server for each name, and then stops them. Each has its own keys in Redis. */
+async function withStarted(redis, names, start, action) {
   const servers = {};
   try {
-    for (const stack of stacks) {
-      const module = `bench/stacks/${stack}.ts`;
-      const settings = { url: redis.url, token: redis.token, prefix: stack };
-      servers[stack] = {
-        stack,
-        ...(await (runtime === "workerd" ? launch : startProcess)(runtime, module, settings)),
-      };
-      await prepare(servers[stack]);
+    for (const name of names) {
+      const settings = { url: redis.url, token: redis.token, prefix: name };
+      servers[name] = { stack: name, ...(await start(name, settings)) };
+      await prepare(servers[name]);
     }
     return await action(servers);
   } finally {
     await Promise.all(Object.values(servers).map((server) => server.stop()));
     await redis.command("FLUSHALL");
   }
+}
+
+/** Runs `action` with a server for each stack, by name. */
+export function withServers(redis, runtime, stacks, action) {
+  const start = (stack, settings) =>
+    (runtime === "workerd" ? launch : startBundled)(runtime, `bench/stacks/${stack}.ts`, settings);
+  return withStarted(redis, stacks, start, action);
+}
+
+/** Runs `action` with the edgeward stack on Node for each installation, by name. */
+export function withInstalledServers(redis, installations, action) {
+  const start = (name, settings) =>
+    startInstalled(installations[name].project, "bench/stacks/edgeward.ts", settings);
+  return withStarted(redis, Object.keys(installations), start, action);
 }

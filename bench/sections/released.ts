@@ -1,0 +1,60 @@
+/** The working tree's throughput against the last release's. Both are compiled by tsc and installed as packages. */
+import { installRelease, installWorkingTree } from "../../test/compatibility/install.ts";
+import { RELEASES } from "../../test/compatibility/releases.ts";
+import { load } from "../support/load.ts";
+import { figure, interleaved, median, medianOf, progress, spread, table } from "../support/report.ts";
+import { withInstalledServers } from "../support/servers.ts";
+import { CONNECTIONS } from "./throughput.ts";
+
+const RELEASE = RELEASES.at(-1);
+const SCENARIOS = ["Limited GET", "First POST", "Replay"];
+
+/** Returns a scenario's row. The two sides run back to back in each round, and take turns to go first. */
+async function compare(servers, scenario, { rounds, seconds }) {
+  const results = await interleaved(scenario, [servers.release, servers.working], rounds, (server) =>
+    load(server, scenario, { connections: CONNECTIONS, seconds }),
+  );
+  const [release, working] = [results.get(servers.release), results.get(servers.working)];
+  const ratios = working.map((run, round) => run.perSecond / release[round].perSecond);
+  return [
+    scenario,
+    figure(median(ratios), 2),
+    spread(ratios),
+    figure(Math.min(...ratios), 2),
+    figure(Math.max(...ratios), 2),
+    ...["perSecond", "cpuUs"].flatMap((name) =>
+      [working, release].map((runs) => figure(medianOf(runs, name))),
+    ),
+  ];
+}
+
+export async function released(settings) {
+  const installations = {};
+  const rows = [];
+  try {
+    progress(`Building ${RELEASE.version} and the working tree`);
+    // The names become key prefixes. They are equally long, so both sides send Redis as many bytes.
+    installations.release = await installRelease(RELEASE);
+    installations.working = await installWorkingTree();
+    await withInstalledServers(settings.redis, installations, async (servers) => {
+      for (const scenario of SCENARIOS) rows.push(await compare(servers, scenario, settings));
+    });
+  } finally {
+    for (const installation of Object.values(installations)) installation.remove();
+  }
+  table(
+    `The working tree against ${RELEASE.version} (${RELEASE.commit.slice(0, 7)}), node, ${CONNECTIONS} connections`,
+    [
+      "Scenario",
+      "Working tree ÷ release",
+      "Spread",
+      "Lowest round",
+      "Highest round",
+      "Working tree, requests/s",
+      "Release, requests/s",
+      "Working tree, CPU µs",
+      "Release, CPU µs",
+    ],
+    rows,
+  );
+}
