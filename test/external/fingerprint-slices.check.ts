@@ -2,13 +2,14 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, it } from "vitest";
 import { MIB, REQUEST, SHAPES } from "../fingerprint/shapes.ts";
+import { isProductFile } from "../fuzz/product.ts";
 import { startCounting } from "../fuzz/work.ts";
 
 const SIZE = 2 * MIB;
 /** A slice runs one or two million blocks of code, and a stage that never yielded would run several times as many. */
 const MAX_WORK_PER_TURN = 2_500_000;
 
-const takeWork = await startCounting(/\/src\//);
+const takeWork = await startCounting(isProductFile);
 const { fingerprintRequest } = await import("../../src/idempotency/fingerprint.ts");
 
 it.each(SHAPES)("$name is fingerprinted in slices of bounded work", async ({ make }) => {

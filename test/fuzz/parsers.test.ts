@@ -2,12 +2,13 @@
 import { expect, it } from "vitest";
 import { FORM, JSON_TYPE, MULTIPART, REQUEST, SHAPES } from "../fingerprint/shapes.ts";
 import { seeded } from "../support/seeded.ts";
+import { isProductFile } from "./product.ts";
 import { choose, MAX_GROWTH, pump } from "./pump.ts";
 import { startCounting } from "./work.ts";
 
 const TRIALS = Number(process.env.FUZZ_TRIALS ?? 15);
 
-const takeWork = await startCounting(/\/(src|adapters)\/|quadratic/);
+const takeWork = await startCounting((url) => isProductFile(url) || url.endsWith("/quadratic.ts"));
 const { clientKey, parseRetryAfter } = await import("edgeward");
 const { findClient, toTrust } = await import("../../src/http/address.ts");
 const { fingerprintRequest, fingerprintValue } = await import("../../src/idempotency/fingerprint.ts");

@@ -1,11 +1,10 @@
 /** Every regular expression in the product takes linear time. They are found in the source, so a new one is covered. */
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
 import { describe, expect, it, vi } from "vitest";
 import { parseAst } from "vitest/node";
-import { ROOT } from "../runtimes/support/child.ts";
 import { seeded } from "../support/seeded.ts";
 import { countSteps, fits, parsePattern } from "./pattern.ts";
+import { PRODUCT_FILES } from "./product.ts";
 import { choose, MAX_GROWTH, pump } from "./pump.ts";
 
 const TRIALS = Number(process.env.FUZZ_TRIALS ?? 200);
@@ -33,14 +32,10 @@ function* nodesOf(node) {
 function readSources() {
   const literals = [];
   const builders = new Set();
-  for (const folder of ["src", "adapters", "tools"]) {
-    for (const name of readdirSync(join(ROOT, folder), { recursive: true })) {
-      if (!name.endsWith(".ts")) continue;
-      const file = join(ROOT, folder, name);
-      for (const { regex, callee } of nodesOf(parseAst(readFileSync(file, "utf8"), { lang: "ts" }))) {
-        if (regex) literals.push(new RegExp(regex.pattern, regex.flags));
-        if (callee?.name === "RegExp") builders.add(file);
-      }
+  for (const file of PRODUCT_FILES) {
+    for (const { regex, callee } of nodesOf(parseAst(readFileSync(file, "utf8"), { lang: "ts" }))) {
+      if (regex) literals.push(new RegExp(regex.pattern, regex.flags));
+      if (callee?.name === "RegExp") builders.add(file);
     }
   }
   return { literals, builders: [...builders] };
@@ -112,6 +107,12 @@ describe("the fuzzer", () => {
     /^(?:\w+ ?)*$/,
     /^a.*?b.*c$/,
   ])("finds the slow input of %s", (pattern) => expect(findSuperlinearInput(pattern)).toBeDefined());
+
+  it("sees the patterns of the tools, and still finds each one that is excused as bounded", () => {
+    expect([...patterns.keys()]).toEqual(
+      expect.arrayContaining(["/^Bearer (.+)$/i", ...Object.keys(BOUNDED)]),
+    );
+  });
 
   it("sees the literal patterns, and those of every file that builds its own", () => {
     expect(literals.length).toBeGreaterThan(30);

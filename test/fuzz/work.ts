@@ -6,10 +6,10 @@ import { Session } from "node:inspector/promises";
 import { afterAll } from "vitest";
 
 /**
- * Returns a function that gives the work done in matching files since its last call. V8 counts only in code that
- * it compiles from now on, so import that code afterwards.
+ * Returns a function that gives the work done since its last call, in the files whose URL passes `isCounted`. V8
+ * counts only in code that it compiles from now on, so import that code afterwards.
  */
-export async function startCounting(files) {
+export async function startCounting(isCounted) {
   const session = new Session();
   session.connect();
   afterAll(() => session.disconnect());
@@ -18,7 +18,7 @@ export async function startCounting(files) {
   return async function takeWork() {
     const { result } = await session.post("Profiler.takePreciseCoverage");
     return result
-      .filter(({ url }) => files.test(url) && !url.includes("node_modules"))
+      .filter(({ url }) => isCounted(url))
       .flatMap(({ functions }) => functions.flatMap(({ ranges }) => ranges))
       .reduce((sum, { count }) => sum + count, 0);
   };
