@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { request } from "node:http";
 import process from "node:process";
 import { setTimeout as sleep } from "node:timers/promises";
+import { until } from "../../test/support/until.ts";
 import { figure, interleaved, median, spread, table } from "../support/report.ts";
 import { queueOn, repeat, timed } from "./support.ts";
 
@@ -29,12 +30,11 @@ export async function responses(redis) {
     const queue = queueOn(redis, "cpu");
     const results = await interleaved("responses", ["inline", "queued"], 3, async (path) => {
       const times = await Promise.all(TWENTY.map(() => timed(() => post(`${url}/${path}`))));
-      for (let polls = 0; polls < 200; polls++) {
+      await until(async () => {
         const { queued, running } = await queue.counts();
-        if (queued + running === 0) return median(times);
-        await sleep(100);
-      }
-      throw new Error("the worker did not finish");
+        return queued + running === 0;
+      });
+      return median(times);
     });
     const inline = median(results.get("inline"));
     table(

@@ -21,6 +21,11 @@ it.each([
   ["sets by member", () => new Set([1]), new Set([2])],
   ["a set from a map", () => new Set(), new Map()],
   ["a set from a list", () => new Set([1]), [1]],
+  ["dates by time", () => new Date(0), new Date(1)],
+  ["a date from its text", () => new Date(0), new Date(0).toJSON()],
+  ["an invalid date from null", () => new Date(Number.NaN), null],
+  ["dates inside a map", () => new Map([["a", new Date(0)]]), new Map([["a", new Date(0).toJSON()]])],
+  ["regular expressions by source", () => /a/, /b/],
   ["Infinity from null", () => Infinity, null],
 ])("equal tells apart %s", (_name, make, other) => {
   expect(() => equal([make()], [make()])).not.toThrow();

@@ -1,7 +1,8 @@
 /** Real requests on workerd, which kills one that waits for another's promise and drops an ended one's work. */
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { launchEntry } from "../runtimes/launch.ts";
-import { begin, send, until } from "../runtimes/support/http.ts";
+import { begin, send } from "../runtimes/support/http.ts";
+import { until } from "../support/until.ts";
 
 let worker: Awaited<ReturnType<typeof launchEntry>>;
 let scenes = 0;

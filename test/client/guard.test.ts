@@ -4,29 +4,10 @@ import { mapConcurrent, sleep } from "edgeward/async";
 import { createFetch } from "edgeward/client";
 import { expect, test, vi } from "vitest";
 import { guarded } from "../support/app.ts";
-import { useFakeTime } from "../support/time.ts";
+import { seeded } from "../support/seeded.ts";
+import { onFakeTime, useFakeTime } from "../support/time.ts";
 
 useFakeTime();
-
-/** Park and Miller's generator. */
-function seeded(seed) {
-  let state = seed;
-  return () => {
-    state = (state * 48_271) % 2_147_483_647;
-    return state / 2_147_483_647;
-  };
-}
-
-async function onFakeTime(work) {
-  let hasEnded = false;
-  const result = work.finally(() => (hasEnded = true));
-  result.catch(() => {});
-  while (!hasEnded) {
-    await new Promise(setImmediate);
-    vi.advanceTimersByTime(50);
-  }
-  return result;
-}
 
 const pay = (fetch, order) =>
   fetch("https://api.test/pay", {

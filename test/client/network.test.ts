@@ -5,7 +5,8 @@ import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { launch, RUNTIMES } from "../runtimes/launch.ts";
-import { send, until } from "../runtimes/support/http.ts";
+import { send } from "../runtimes/support/http.ts";
+import { until } from "../support/until.ts";
 
 const UNKNOWN = '{"code":"idempotency-outcome-unknown"}';
 const seen = {};

@@ -4,8 +4,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { startLocalRedis } from "edgeward/testing";
 import { describe, expect, test } from "vitest";
+import { until } from "../support/until.ts";
 import { ROOT, run } from "./support/child.ts";
-import { isRefusing, send, until } from "./support/http.ts";
+import { isRefusing, send } from "./support/http.ts";
 import { useStage } from "./support/stage.ts";
 
 const { scripts } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));

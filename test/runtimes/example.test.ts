@@ -1,6 +1,8 @@
 /** The example's three entry points, as they are deployed, seen from outside. */
+
 import { randomUUID } from "node:crypto";
 import { beforeAll, describe, expect, test } from "vitest";
+import { until } from "../support/until.ts";
 import { RUNTIMES } from "./launch.ts";
 import { retry, send } from "./support/http.ts";
 import { ORIGIN, useStage } from "./support/stage.ts";
@@ -29,7 +31,7 @@ beforeAll(() =>
     RUNTIMES.map(async (runtime) => {
       servers[runtime] = await stage.launchEntry(runtime, ENTRIES[runtime]);
       // On a busy machine, a cold start can use up the store's one second.
-      while ((await customer(runtime).pay("warm-up")).status > 500);
+      await until(async () => (await customer(runtime).pay("warm-up")).status <= 500);
     }),
   ),
 );

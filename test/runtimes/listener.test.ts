@@ -1,4 +1,5 @@
 /** `requestListener` inside a server that is somebody else's. */
+
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { gzipSync } from "node:zlib";
@@ -8,6 +9,7 @@ import { redisStore } from "edgeward/redis";
 import express from "express";
 import { Hono } from "hono";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { until } from "../support/until.ts";
 import createApp from "./fixtures/app.ts";
 import { begin, send } from "./support/http.ts";
 import { useStage } from "./support/stage.ts";
@@ -147,7 +149,7 @@ describe("in Express", () => {
     const app = vi.fn(() => new Response());
     const { url } = await listen(express().use(untilGone, requestListener(app)));
     const client = begin(url, { method: "GET" });
-    await vi.waitUntil(() => app.mock.calls.length, { timeout: 20_000 });
+    await until(() => app.mock.calls.length);
     expect(app.mock.calls[0][0].signal.aborted).toBe(true);
   });
 

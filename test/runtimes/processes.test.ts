@@ -1,7 +1,7 @@
 /** One key, several processes, and processes that die. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { until } from "./support/http.ts";
+import { until } from "../support/until.ts";
 import { useStage } from "./support/stage.ts";
 
 const LEASE_MS = 1000;

@@ -1,8 +1,8 @@
 /** What the guard makes of a request on each runtime: its address, its body, and its duplicates. */
 import { randomUUID } from "node:crypto";
 import { describe, expect, test } from "vitest";
+import { until } from "../support/until.ts";
 import { RUNTIMES } from "./launch.ts";
-import { until } from "./support/http.ts";
 import { recordCalls, useStage } from "./support/stage.ts";
 
 const stage = useStage(RUNTIMES);

@@ -2,9 +2,9 @@
 import { once } from "node:events";
 import { brotliDecompressSync, gunzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
+import { until } from "../support/until.ts";
 import { EVERY_BYTE, TEXT } from "./fixtures/samples.ts";
 import { RUNTIMES } from "./launch.ts";
-import { until } from "./support/http.ts";
 import { useStage } from "./support/stage.ts";
 
 const stage = useStage(RUNTIMES);

@@ -6,7 +6,8 @@ import { once } from "node:events";
 import { Agent } from "node:http";
 import { connect } from "node:net";
 import { describe, expect, test } from "vitest";
-import { isRefusing, until } from "./support/http.ts";
+import { until } from "../support/until.ts";
+import { isRefusing } from "./support/http.ts";
 import { useStage } from "./support/stage.ts";
 
 /** This one outlives the others, to show what they saved. */

@@ -2,7 +2,8 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { send, until } from "./support/http.ts";
+import { until } from "../support/until.ts";
+import { send } from "./support/http.ts";
 import { recordCalls, useStage } from "./support/stage.ts";
 
 const MAX_CALLS = 25;

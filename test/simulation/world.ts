@@ -2,11 +2,12 @@
  * Virtual time for several processes in one. Timers, clocks and chance are replaced while it runs. Processes
  * meet only through scheduled events, so all that follows an event belongs to the process that it was for.
  */
+
 import { createHash } from "node:crypto";
 import { setImmediate as realTurn } from "node:timers/promises";
+import { START } from "../support/portable-time.ts";
 import { seeded } from "../support/seeded.ts";
 
-const EPOCH = Date.UTC(2026, 0, 1);
 const MAX_EVENTS = 500_000;
 
 export function newProcess(skewMs = 0) {
@@ -44,7 +45,7 @@ export function createWorld(seed) {
     /** The clients, the network and the store, none of which crashes. */
     outside,
     violations: [],
-    storeNow: () => EPOCH + world.now,
+    storeNow: () => START + world.now,
     chance: (probability) => random() < probability,
     between: (low, high) => low + Math.floor(random() * (high - low + 1)),
     pick: (...choices) => choices[world.between(0, choices.length - 1)],
@@ -71,7 +72,7 @@ export function createWorld(seed) {
     [globalThis, "clearTimeout", cancel],
     [globalThis, "clearInterval", cancel],
     [globalThis, "clearImmediate", cancel],
-    [Date, "now", () => EPOCH + world.now + current.skewMs],
+    [Date, "now", () => START + world.now + current.skewMs],
     [performance, "now", () => world.now],
     [Math, "random", random],
     [crypto, "randomUUID", () => `token-${++ids}`],

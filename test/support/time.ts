@@ -1,8 +1,9 @@
-import { setTimeout as realSleep } from "node:timers/promises";
-import { afterEach, beforeEach, vi } from "vitest";
+/** Fake time under vitest, and the ways in which a test waits. Cases that also run on Deno and workerd use `portable-time.ts`. */
+import { afterEach, beforeEach, expect, vi } from "vitest";
+import { START } from "./portable-time.ts";
+import { MAX_WAIT_MS, until } from "./until.ts";
 
-/** A whole day, so that fixed windows start here. */
-export const START = Date.UTC(2026, 0, 1);
+export { START, until };
 
 const pending = new Set();
 
@@ -50,20 +51,22 @@ export async function advance(ms, stepMs = 250) {
   }
 }
 
+/** Moves fake time on until `work` settles, and settles as it does. It does not wait for the store, which may hang. */
+export async function onFakeTime(work) {
+  let hasEnded = false;
+  const result = work.finally(() => (hasEnded = true));
+  result.catch(() => {});
+  while (!hasEnded) await vi.advanceTimersByTimeAsync(50);
+  return result;
+}
+
 /** Moves the date and no timer, which is what a stalled process sees. */
 export function skip(ms) {
   vi.setSystemTime(Date.now() + ms);
 }
 
-/** Polls on real time, whatever is faked. The test's own timeout bounds it. */
-export async function until(condition) {
-  for (let polls = 0; polls < 10_000; polls++) {
-    const value = await condition();
-    if (value) return value;
-    await realSleep(2);
-  }
-  throw new Error(`never happened: ${condition}`);
-}
+/** An assertion that is tried again until it holds, as in `await eventually(read).toBe(1)`. It is for real time. */
+export const eventually = (read) => expect.poll(read, { interval: 5, timeout: MAX_WAIT_MS });
 
 /** A point where work waits. `reached` tells that it has got there, and `open()` lets it on. */
 export function gate() {

@@ -6,7 +6,8 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { eventually, result, takenPort } from "./support.ts";
+import { eventually } from "../support/time.ts";
+import { result, takenPort } from "./support.ts";
 
 const root = fileURLToPath(new URL("../../", import.meta.url));
 let home: string;

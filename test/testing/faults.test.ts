@@ -1,6 +1,7 @@
 import type { Fault } from "edgeward/testing";
 import { expect, test } from "vitest";
-import { eventually, ownRedis, post, request, result, sharedRedis } from "./support.ts";
+import { eventually } from "../support/time.ts";
+import { ownRedis, post, request, result, sharedRedis } from "./support.ts";
 
 const redis = sharedRedis();
 const INCR = ["INCR", "n"];

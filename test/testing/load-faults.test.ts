@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import type { LoadFault } from "edgeward/testing";
 import { describe, expect, test } from "vitest";
-import { eventually, KEY_LOCKING, ownRedis, post, refusal, request, result, sharedRedis } from "./support.ts";
+import { eventually } from "../support/time.ts";
+import { KEY_LOCKING, ownRedis, post, refusal, request, result, sharedRedis } from "./support.ts";
 
 const sha1 = (source: string) => createHash("sha1").update(source).digest("hex");
 

@@ -52,10 +52,6 @@ export async function refusal(redis: Server, ...command: unknown[]): Promise<str
   return json.error;
 }
 
-export function eventually<Value>(read: () => Value) {
-  return expect.poll(read, { interval: 5, timeout: 10_000 });
-}
-
 /** A loopback port that the test holds, and on which every connection is closed at once. */
 export async function takenPort(): Promise<number> {
   const server = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");

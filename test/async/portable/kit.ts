@@ -1,13 +1,13 @@
 /** What a portable case is written with, since vitest does not run on Deno or workerd. */
-import { onFakeTime } from "./time.ts";
+import { onPortableTime } from "../../support/portable-time.ts";
 
-export { elapsed, START } from "./time.ts";
+export { elapsed, START } from "../../support/portable-time.ts";
 
 export const cases = new Map();
 
 /** Declares a case that runs on fake time. */
 export function test(name, body) {
-  test.onRealTime(name, () => onFakeTime(async () => body()));
+  test.onRealTime(name, () => onPortableTime(async () => body()));
 }
 
 test.onRealTime = (name, body) => {
@@ -15,8 +15,11 @@ test.onRealTime = (name, body) => {
   cases.set(name, body);
 };
 
-/** Spells out the values that JSON would write as `{}` or `null`, or leave out, so that different ones differ. */
-function spellOut(_key, part) {
+/** Spells out the values that JSON would write as `{}`, `null` or text, or leave out, so that different ones differ. */
+function spellOut(key, part) {
+  // JSON has already turned a date into text, so look at the original.
+  if (this[key] instanceof Date) return { "<Date>": part };
+  if (part instanceof RegExp) return { "<RegExp>": `${part}` };
   if (part === undefined || (typeof part === "number" && !Number.isFinite(part))) return `<${part}>`;
   if (part instanceof Map) return { "<Map>": [...part] };
   if (part instanceof Set) return { "<Set>": [...part] };

@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
+import { until } from "../../support/until.ts";
 import { TEXT } from "../fixtures/samples.ts";
-import { until } from "./http.ts";
 
 function createGate() {
   let open: () => void;

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { connect } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { vi } from "vitest";
+import { until } from "../../support/until.ts";
 
 /** Sends a request, and leaves the test to read its answer, or to drop the connection. */
 export function begin(url, { method = "POST", headers = {}, body = undefined, agent = false } = {}) {
@@ -32,9 +32,6 @@ export function begin(url, { method = "POST", headers = {}, body = undefined, ag
 }
 
 export const send = (url, options?) => begin(url, options).answer();
-
-/** Polls until `read` gives something truthy, and gives that. */
-export const until = (read) => vi.waitUntil(read, { interval: 20, timeout: 20_000 });
 
 /** Repeats a request for as long as its key's first run goes on. */
 export function retry(sendAgain) {

@@ -1,6 +1,9 @@
-/** Fake time for any runtime. It jumps to the next timer whenever there is nothing else to do. */
+/**
+ * Fake time for the cases that run on Deno and workerd too, where vitest and its timers cannot be loaded. It jumps
+ * to the next timer whenever there is nothing else to do. This file must import nothing from Node or vitest.
+ */
 
-/** A whole day. */
+/** Where all fake time starts. It is a whole day, so that fixed windows start here too. */
 export const START = Date.UTC(2026, 0, 1);
 
 const real = { setTimeout, clearTimeout, setInterval, clearInterval };
@@ -11,7 +14,7 @@ const turn = () => new Promise((resolve) => schedule(resolve));
 export const elapsed = () => Date.now() - START;
 
 /** Runs `body` on fake time, and fails if it hangs or leaves a timer behind. */
-export async function onFakeTime(body) {
+export async function onPortableTime(body) {
   const timers = new Map();
   let [now, ids] = [START, 0];
   const set =
