@@ -19,7 +19,7 @@ import { blocksOf, readPage, transcriptsOf } from "../docs/markdown.ts";
 import { ROOT } from "../runtimes/support/child.ts";
 
 const PRINTED_ORIGIN = "http://127.0.0.1:3000";
-/** The pages say that they leave these out. */
+/** The pages leave these out. */
 const OMITTED_HEADERS = ["date", "connection", "keep-alive", "content-length"];
 const PATIENCE = { timeout: 60_000, interval: 200 };
 
@@ -127,4 +127,16 @@ it("the tutorial's requests get the responses that it shows, and its server prin
   expect(statuses).toEqual([201, 201, 422, 201, 429, 201, 504, 201]);
   const [log] = blocksOf(tutorial, "text");
   await vi.waitFor(() => expect(terminal.output.replace(origin, PRINTED_ORIGIN)).toBe(log), PATIENCE);
+});
+
+it("the README's request, sent a second time to its example, gets the response that it shows", async () => {
+  const readme = readPage("README.md");
+  const { origin } = await startServer(`${blocksOf(readme, "ts")[0]}
+    import { serve } from "edgeward/node";
+    console.log("Ready on", (await serve(app, { port: 3000 })).url);`);
+  const [{ command, output }] = transcriptsOf(readme);
+  // The tutorial's Alice has used the same key in the same Redis.
+  const request = command.replace("X-User: alice", "X-User: reader");
+  await curl(request, origin);
+  expect(await curl(request, origin)).toEqual(parseResponse(output));
 });
