@@ -3,8 +3,8 @@
  * meet only through scheduled events, so all that follows an event belongs to the process that it was for.
  */
 
-import { createHash } from "node:crypto";
 import { setImmediate as realTurn } from "node:timers/promises";
+import { digestOnThisThread } from "../support/digest.ts";
 import { START } from "../support/portable-time.ts";
 import { seeded } from "../support/seeded.ts";
 
@@ -12,12 +12,6 @@ const MAX_EVENTS = 500_000;
 
 export function newProcess(skewMs = 0) {
   return { isAlive: true, pausedUntil: 0, skewMs, disturbances: 0 };
-}
-
-/** The real one finishes on another thread, and so in whichever event happens to be running by then. */
-async function digest(algorithm, data) {
-  const bytes = ArrayBuffer.isView(data) ? data : new Uint8Array(data);
-  return Uint8Array.from(createHash(algorithm).update(bytes).digest()).buffer;
 }
 
 export function createWorld(seed) {
@@ -76,7 +70,7 @@ export function createWorld(seed) {
     [performance, "now", () => world.now],
     [Math, "random", random],
     [crypto, "randomUUID", () => `token-${++ids}`],
-    [crypto.subtle, "digest", digest],
+    [crypto.subtle, "digest", digestOnThisThread],
   ];
 
   async function step(event) {

@@ -2,6 +2,8 @@
 import { createLimiter, idempotencyRecords, runOnce } from "edgeward";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { guarded, outcome } from "../support/app.ts";
+import { digestOnThisThread } from "../support/digest.ts";
+import { seeded } from "../support/seeded.ts";
 import { calls, useRedis } from "../support/stores.ts";
 import { gate, until, useFakeTime } from "../support/time.ts";
 
@@ -21,6 +23,10 @@ async function warm(options = {}, storeOptions = {}, handler = undefined) {
 
 /** Holds each reply of Redis at the caller's end until `deliver()`, so that fake time decides how late it is. */
 function holdReplies() {
+  // A script is hashed before its first call. On another thread, that could outlast the turns that `run` waits.
+  vi.spyOn(crypto.subtle, "digest").mockImplementation(digestOnThisThread);
+  // The jitter of the store's retries decides how many calls time out, and so whether its breaker opens.
+  vi.spyOn(Math, "random").mockImplementation(seeded(1));
   const send = fetch;
   const held = [];
   const spy = vi.spyOn(globalThis, "fetch").mockImplementation(async (url, { signal, ...init }) => {
