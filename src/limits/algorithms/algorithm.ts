@@ -1,0 +1,57 @@
+/**
+ * What every limit algorithm takes and gives. Each is a module of its own, with its rule as pure functions and the
+ * same rule in Lua for Redis. A property test holds the two together.
+ */
+
+export type AlgorithmName = "sliding" | "bucket" | "fixed" | "concurrency";
+
+/** One policy, applied to one counter. */
+export interface Check {
+  key: string;
+  /** The subject as it is, for a limiter that names its own keys. Our stores never read it. */
+  id: string;
+  algorithm: AlgorithmName;
+  limit: number;
+  /** The window or, for `concurrency`, a permit's lease. */
+  windowMs: number;
+  /** The most that can be spent at once. Differs from `limit` for `bucket` only. */
+  burst: number;
+  cost: number;
+  /** Counts, but refuses nothing. */
+  dryRun: boolean;
+  /** Applies even when the record decides the answer. */
+  countReplays: boolean;
+}
+
+export interface Decision {
+  allowed: boolean;
+  limit: number;
+  remaining: number;
+  /** The time until the quota is full again. */
+  resetMs: number;
+  /** The true wait: 0 when allowed, and `Infinity` for a cost that never fits. */
+  retryAfterMs: number;
+}
+
+/** A counter, as one check sees it. */
+export interface Reading {
+  remaining: number;
+  resetMs: number;
+  /** The time until the cost fits, which is 0 if it fits now. */
+  waitMs: number;
+}
+
+/** `State` is plain JSON data, and `undefined` for a new counter. No function changes the state that it is given. */
+export interface Algorithm<State> {
+  read(state: State | undefined, check: Check, now: number): Reading;
+  charge(state: State | undefined, check: Check, now: number, token: string): State;
+  /**
+   * Takes the check's cost back from what was charged up to `chargedAt`, or else from the latest charges. What has
+   * expired since is not given back again.
+   */
+  refund(state: State, check: Check, now: number, chargedAt: number | undefined): State;
+}
+
+export function isPermit(check: Check): boolean {
+  return check.algorithm === "concurrency";
+}
