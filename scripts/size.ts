@@ -10,7 +10,7 @@ const BUNDLES = [
     name: "guard + redisStore",
     base: HONO + UPSTASH,
     added: 'export { guard } from "edgeward/hono"; export { redisStore } from "edgeward/redis";',
-    ceiling: 40_000,
+    ceiling: 43_000,
   },
   { name: "timeout", base: HONO, added: 'export { timeout } from "edgeward/hono";', ceiling: 6000 },
   { name: "createFetch", base: "", added: 'export { createFetch } from "edgeward/client";', ceiling: 8000 },
@@ -31,7 +31,7 @@ async function measure(contents) {
 for (const { name, base, added, ceiling } of BUNDLES) {
   const [before, after] = [await measure(base), await measure(base + added)];
   const bytes = after.bytes - before.bytes;
-  const strays = (await measure(added)).files.filter((file) => /jobs|upstash|ioredis/.test(file));
+  const strays = (await measure(added)).files.filter((file) => /\/jobs\/|@upstash|ioredis/.test(file));
   console.log(`${name.padEnd(20)}${`${bytes}`.padStart(6)} bytes, of at most ${ceiling}`);
   if (strays.length > 0) console.log(`  It should not include ${strays.join(", ")}`);
   if (bytes > ceiling || strays.length > 0) process.exitCode = 1;

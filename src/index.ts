@@ -1,7 +1,9 @@
 export type { GuardEvent } from "./guard/events.ts";
 export type { GuardOptions } from "./guard/options.ts";
-export type { GuardState } from "./guard/visit.ts";
-export { createGuard, type FetchContext, type Guard, type Handler } from "./hosts/fetch/create-guard.ts";
+export type { GuardState } from "./guard/shared-state.ts";
+export type { FetchContext } from "./hosts/fetch/context.ts";
+export { createGuard, type Guard } from "./hosts/fetch/create-guard.ts";
+export type { Handler } from "./hosts/fetch/host.ts";
 export type { Platform } from "./hosts/platform.ts";
 export { clientKey } from "./http/address.ts";
 export type { Refusal, RefusalCode } from "./http/problem.ts";
@@ -21,6 +23,7 @@ export {
   type RunOnceResult,
   runOnce,
 } from "./idempotency/run-once.ts";
+export type { Decision } from "./limits/algorithms/algorithm.ts";
 export type { PolicyDecision } from "./limits/check.ts";
 export {
   createLimiter,
@@ -29,8 +32,9 @@ export {
   type LimiterPolicy,
 } from "./limits/limiter.ts";
 export type { ConcurrencyPolicy, Policy, WindowPolicy } from "./limits/policy.ts";
-export { StoreError, type StoreEvent, type StoreFailure } from "./stores/call-scope.ts";
+export type { StoreEvent } from "./stores/call-scope.ts";
 export { type MemoryStore, type MemoryStoreOptions, memoryStore } from "./stores/memory/index.ts";
-export type { Decision, Store } from "./stores/store.ts";
+export type { Store } from "./stores/store.ts";
+export { StoreError, type StoreFailure } from "./stores/store-error.ts";
 export type { Duration } from "./support/duration.ts";
 export { EdgewardError } from "./support/errors.ts";

@@ -4,7 +4,6 @@
  */
 import { IncomingMessage } from "node:http";
 import type { Shortcuts } from "../../src/hosts/shortcuts.ts";
-import { post } from "../../src/stores/redis/drivers/dispatcher.ts";
 import type { Bytes } from "../../src/support/bytes.ts";
 
 /** `rawBody` is where @hono/node-server looks for a body that has been read already. */
@@ -31,8 +30,6 @@ function read(incoming: Incoming, take: (chunk: Uint8Array) => boolean): Promise
 }
 
 export const shortcuts: Shortcuts = {
-  post,
-
   readRequest(request) {
     const parts = hiddenValues(request);
     const incoming = parts.find((part) => part instanceof IncomingMessage);

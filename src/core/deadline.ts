@@ -1,6 +1,10 @@
 import { onAbort } from "../async/abort.ts";
-import type { Timeout } from "../guard/timeout-options.ts";
 import { ignore, timeoutError } from "../support/errors.ts";
+
+export interface Timeout {
+  afterMs: number;
+  graceMs: number;
+}
 
 type Timer = ReturnType<typeof setTimeout>;
 
@@ -13,14 +17,15 @@ const WATCH_AFTER_MS = 50;
  * Work without a key is cancelled: it is aborted at the earliest deadline, or when the client goes away.
  * Work with a key is finished: from the first of those two it has the grace, or `maxRun` with no timeout.
  */
-export class Lifetime {
+export class Deadline {
   /** A deadline has passed, and its 504 is on its way. */
   hasExpired = false;
   isAborted = false;
-  /** Set while a finished response waits only for its save: at the deadline, that is worth more than a 504. */
-  hurry: (() => void) | undefined;
 
-  #deadline: { at: number; graceMs: number } | undefined;
+  /** Ends the wait of `waitUnlessDue`. */
+  #onDue: (() => void) | undefined;
+  /** The earliest of the timeouts that the work is inside. */
+  #earliest: { at: number; graceMs: number } | undefined;
   /** Set once the work has a key. */
   #maxRunAt: number | undefined;
   #leftAt = Infinity;
@@ -34,7 +39,7 @@ export class Lifetime {
   readonly #client: (() => AbortSignal | undefined) | undefined;
   #unwatch: (() => void) | undefined;
 
-  /** `client` gives the signal of the client's going away. Signals are costly, so both are made on demand. */
+  /** `client` returns the signal that aborts when the client goes away. Signals are costly, so both are made on demand. */
   constructor(client?: () => AbortSignal | undefined) {
     this.#client = client;
   }
@@ -54,21 +59,21 @@ export class Lifetime {
   };
 
   /** True even if a busy event loop has kept the timer from firing. */
-  get isPastDeadline(): boolean {
-    return this.hasExpired || (this.#deadline !== undefined && performance.now() >= this.#deadline.at);
+  get isPast(): boolean {
+    return this.hasExpired || (this.#earliest !== undefined && performance.now() >= this.#earliest.at);
   }
 
   /** Calls `onExpiry` if this deadline is the first to pass. The returned function lifts it. */
-  addDeadline({ afterMs, graceMs }: Timeout, onExpiry: () => void): () => void {
-    const outer = this.#deadline;
+  add({ afterMs, graceMs }: Timeout, onExpiry: () => void): () => void {
+    const outer = this.#earliest;
     const at = performance.now() + afterMs;
     if (outer && outer.at <= at) return ignore;
 
     const expire = (): void => {
       if (this.hasExpired) return;
-      if (this.hurry) {
-        this.hurry();
-        this.hurry = undefined;
+      if (this.#onDue) {
+        this.#onDue();
+        this.#onDue = undefined;
         timer = setTimeout(expire);
         return;
       }
@@ -78,14 +83,29 @@ export class Lifetime {
       else this.#schedule();
     };
     let timer = setTimeout(expire, afterMs);
-    this.#deadline = { at, graceMs };
+    this.#earliest = { at, graceMs };
     this.#schedule();
     return () => {
       clearTimeout(timer);
       if (this.hasExpired || this.#outlastsResponse) return;
-      this.#deadline = outer;
+      this.#earliest = outer;
       this.#schedule();
     };
+  }
+
+  /**
+   * Waits for `work`, and resolves with true. If the deadline comes first it resolves with false, and the deadline is
+   * put off by one task, in which a response that was only waiting for `work` can leave in place of the 504.
+   */
+  waitUnlessDue(work: Promise<unknown>): Promise<boolean> {
+    return new Promise((resolve, reject) => {
+      const onDue = (): void => resolve(false);
+      this.#onDue = onDue;
+      work.then(() => {
+        if (this.#onDue === onDue) this.#onDue = undefined;
+        resolve(true);
+      }, reject);
+    });
   }
 
   /** From here the work is finished rather than cancelled, until the returned function says that it is. */
@@ -137,7 +157,7 @@ export class Lifetime {
   }
 
   #abortsAt(): number {
-    const deadline = this.#deadline;
+    const deadline = this.#earliest;
     if (this.#maxRunAt === undefined) return deadline?.at ?? Infinity;
     return deadline ? Math.min(deadline.at, this.#leftAt) + deadline.graceMs : this.#maxRunAt;
   }
@@ -146,7 +166,7 @@ export class Lifetime {
   #schedule(): void {
     if (this.#maxRunAt === undefined) return;
     clearTimeout(this.#abortTimer);
-    const deadline = this.#deadline;
+    const deadline = this.#earliest;
     if (deadline && !this.hasExpired && !this.#outlastsResponse && this.#leftAt === Infinity) {
       this.#abortTimer = setTimeout(() => this.#watchClient(), Math.min(WATCH_AFTER_MS, deadline.graceMs));
     } else if (this.#abortsAt() < Infinity) {

@@ -1,81 +1,113 @@
-/** The second step: one atomic call that decides every limit and takes the claim. */
-import { toClaim } from "../idempotency/claim.ts";
+/** The second step: reserve the request's limits and its key, and say what the engine's answer means in HTTP. */
+import type { Reservation } from "../core/reservation.ts";
+import { type Admission, type Order, type RefusalReason, reserve } from "../core/reserve.ts";
+import type { Refusal } from "../http/problem.ts";
+import { idempotencyState, type Keyed, toClaim } from "../idempotency/claim.ts";
+import { claimRefusal } from "../idempotency/refusals.ts";
 import type { PolicyCheck } from "../limits/check.ts";
-import type { Hold } from "../stores/hold.ts";
-import { awaitRecord } from "../stores/resilience/polls.ts";
-import { type Claim, isPermit, type Store } from "../stores/store.ts";
-import { ask, type Charge, type Entry, type Grant } from "./ask.ts";
-import type { Intent } from "./identify.ts";
-import type { Settings } from "./options.ts";
-import type { Passage } from "./passage.ts";
+import { managed } from "../stores/managed.ts";
+import { noteDecisions, noteRefunds, overLimitRefusal } from "./decisions.ts";
+import type { Intent, Refusing } from "./identify.ts";
+import type { GuardFrame } from "./options.ts";
+import { timeoutRefusal } from "./timeout.ts";
+
+export type Admitted<Context> =
+  /** The reservation has been started, and the handler must now run. */
+  | { kind: "admitted"; reservation: Reservation<PolicyCheck<Context>> }
+  | { kind: "replay"; payload: string }
+  | Refusing;
 
 export async function admit<Context>(
-  settings: Settings<Context>,
-  passage: Passage<Context>,
-  { keyed, checks }: Intent<Context>,
-): Promise<Entry<Context>> {
-  const own = checks.filter((check) => !check.policy.counters);
-  let entry: Entry<Context> = { kind: "admitted", grants: [] };
-  if (keyed && settings.idempotency) {
-    const store = settings.store(passage.context);
-    const claim = toClaim(store.prefix, keyed, settings.idempotency.terms);
-    entry = await askWithClaim(settings, passage, store, own, claim);
-  } else if (own.length > 0) {
-    entry = await ask(settings, passage, settings.store(passage.context), own);
+  frame: GuardFrame<Context>,
+  intent: Intent<Context>,
+): Promise<Admitted<Context>> {
+  const { settings, shared } = frame;
+  const { keyed, checks, upload } = intent;
+  let admission: Admission<PolicyCheck<Context>>;
+  try {
+    if (shared.deadline.isPast) return { kind: "refused", refusal: timeoutRefusal(shared) };
+    const order = toOrder(frame, checks, keyed);
+    admission = await reserve(order, frame);
+    noteDecisions(frame, admission.results);
+    if (isRunning(admission)) admission = await waitForFirstRun(frame, order, admission);
+  } finally {
+    upload?.handOver();
   }
+  if (admission.kind === "replay") return admission;
+  if (admission.kind === "refused")
+    return { kind: "refused", refusal: await refusalFor(frame, admission.reason) };
 
-  // A limiter with counters of its own cannot join that call. It goes last, so that replays are spared.
-  for (const check of checks) {
-    const { counters } = check.policy;
-    if (!counters || !(entry.kind === "admitted" || (check.countReplays && isFromRecord(entry)))) continue;
-    const next = await ask(settings, passage, counters, [check]);
-    const grants = entry.kind === "admitted" ? entry.grants : [];
-    if (next.kind === "admitted") {
-      grants.push(...next.grants);
-    } else {
-      await Promise.all(grants.map(undo));
-      entry = next;
-    }
+  const { reservation } = admission;
+  if (shared.deadline.isPast || (keyed && shared.deadline.isAborted)) {
+    noteRefunds(shared, reservation.charges);
+    frame.waitUntil(reservation.cancel());
+    return { kind: "refused", refusal: timeoutRefusal(shared) };
   }
-  return entry;
+  reservation.start(shared.deadline, settings.idempotency?.maxRunMs);
+  const { state } = shared;
+  if (keyed)
+    state.idempotency = idempotencyState(settings.store(frame.host.context).prefix, keyed, reservation);
+  frame.emit({ type: "admitted", decisions: state.rateLimit, attempt: state.idempotency?.attempt });
+  return admission;
 }
 
-function isFromRecord<Context>(entry: Entry<Context>): boolean {
-  return (
-    entry.kind === "replay" || (entry.kind === "refused" && entry.refusal.code.startsWith("idempotency-"))
-  );
+/** Returns the refusal of a caller who is over a limit, if the key has no record. It needs no body, and charges nothing. */
+export async function refuseUnread<Context>(
+  frame: GuardFrame<Context>,
+  allChecks: PolicyCheck<Context>[],
+  named: Omit<Keyed, "fingerprint">,
+): Promise<Refusal | undefined> {
+  const checks = allChecks.filter((check) => !check.counters);
+  if (checks.length === 0) return undefined;
+  // No record has this fingerprint, so any record answers "mismatch" and none sends its result.
+  const order = toOrder(frame, checks, { ...named, fingerprint: "unread" });
+  const admission = await reserve({ ...order, peek: true }, frame);
+  if (admission.kind !== "refused") return undefined;
+  const { reason, results } = admission;
+  if (reason.kind !== "limited" && reason.kind !== "store-failed") return undefined;
+  noteDecisions(frame, results);
+  return refusalFor(frame, reason);
 }
 
-/** With `wait`, a duplicate of a running request gets its result, or its place if it gives the key up. */
-async function askWithClaim<Context>(
-  settings: Settings<Context>,
-  passage: Passage<Context>,
-  store: Store,
+function toOrder<Context>(
+  { settings, host }: GuardFrame<Context>,
   checks: PolicyCheck<Context>[],
-  claim: Claim,
-): Promise<Entry<Context>> {
-  const waitMs = settings.idempotency?.waitMs ?? 0;
-  const endsAt = performance.now() + waitMs;
-  let entry = await ask(settings, passage, store, checks, claim);
-  while (waitMs > 0 && entry.kind === "refused" && entry.refusal.code === "idempotency-key-in-use") {
-    const record = await awaitRecord(store, claim.key, endsAt, passage.visit.signal, passage);
+  keyed: Keyed | undefined,
+): Order<PolicyCheck<Context>> {
+  const { idempotency, onStoreError } = settings;
+  const store = keyed || checks.some((check) => !check.counters) ? settings.store(host.context) : undefined;
+  const claim = store && keyed && idempotency && toClaim(store.prefix, keyed, idempotency.terms);
+  return { store, checks, claim, onStoreError };
+}
+
+function refusalFor<Context>(frame: GuardFrame<Context>, reason: RefusalReason): Refusal | Promise<Refusal> {
+  return reason.kind === "limited" ? overLimitRefusal(frame) : claimRefusal(reason);
+}
+
+function isRunning<Context>(admission: Admission<PolicyCheck<Context>>): boolean {
+  return admission.kind === "refused" && admission.reason.kind === "running";
+}
+
+/** Under `wait`, a duplicate of a running request gets its result, or its place if it gives the key up. */
+async function waitForFirstRun<Context>(
+  frame: GuardFrame<Context>,
+  order: Order<PolicyCheck<Context>>,
+  first: Admission<PolicyCheck<Context>>,
+): Promise<Admission<PolicyCheck<Context>>> {
+  const { store, claim } = order;
+  const waitMs = frame.settings.idempotency?.waitMs;
+  if (!store || !claim || !waitMs) return first;
+  const wait = { endsAt: performance.now() + waitMs, signal: frame.shared.deadline.signal };
+  // The checks that count replays have been charged already.
+  const checks = order.checks.filter((check) => !check.countReplays);
+  let admission = first;
+  while (isRunning(admission)) {
+    const record = await managed(store).awaitRecord(claim.key, wait, frame);
     if (!record) break;
     if (record.state === "finished" && record.fingerprint === claim.fingerprint)
-      return { kind: "replay", payload: record.payload };
-    const uncharged = checks.filter((check) => !check.countReplays);
-    entry = await ask(settings, passage, store, uncharged, claim);
+      return { kind: "replay", payload: record.payload, results: [] };
+    admission = await reserve({ ...order, checks }, frame);
+    noteDecisions(frame, admission.results);
   }
-  return entry;
-}
-
-/** Gives back all that was granted to a request whose handler will not start. */
-export function undo<Context>({ hold, charges }: Grant<Context>): Promise<unknown> {
-  const refunds = charges.filter(([check]) => !isPermit(check));
-  for (const [check, decision] of refunds) decision.remaining += check.cost;
-  return hold.cancel(refunds.map(([check]) => check));
-}
-
-export function refund<Context>(hold: Hold, charges: Charge<Context>[]): Promise<void> {
-  for (const [check, decision] of charges) decision.remaining += check.cost;
-  return hold.refund(charges.map(([check]) => check));
+  return admission;
 }

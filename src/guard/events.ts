@@ -1,5 +1,5 @@
+import type { Settlement } from "../core/reservation.ts";
 import type { RefusalCode } from "../http/problem.ts";
-import type { Settlement } from "../idempotency/claim.ts";
 import type { PolicyDecision } from "../limits/check.ts";
 import type { StoreEvent } from "../stores/call-scope.ts";
 

@@ -1,3 +1,4 @@
+import type { Timeout } from "../core/deadline.ts";
 import { type Trust, type TrustProxy, toTrust } from "../http/address.ts";
 import { type Dialect, toDialects } from "../http/rate-limit-fields.ts";
 import { type Idempotency, type IdempotencyOptions, toIdempotency } from "../idempotency/options.ts";
@@ -5,8 +6,14 @@ import { type Limit, type RateLimitOption, toLimits } from "../limits/policy.ts"
 import { FAILURE_POLICIES, type FailurePolicy } from "../stores/resilience/fallback.ts";
 import { checkStore, type Store } from "../stores/store.ts";
 import { checkNames, oneOf, optionalFunction } from "../support/options.ts";
-import { COMMON_OPTIONS, type CommonOptions, type CommonSettings, toCommonSettings } from "./passage.ts";
-import { type Timeout, type TimeoutOption, toTimeout } from "./timeout-options.ts";
+import {
+  COMMON_OPTIONS,
+  type CommonOptions,
+  type CommonSettings,
+  toCommonSettings,
+} from "./common-options.ts";
+import type { Frame } from "./frame.ts";
+import { type TimeoutOption, toTimeout } from "./timeout-options.ts";
 
 export type UserId = string | number | null | undefined;
 
@@ -31,7 +38,7 @@ export interface GuardOptions<Context> extends StoreOptions<Context> {
 }
 
 /** The options, checked and with their defaults. */
-export interface Settings<Context> extends CommonSettings<Context>, Pick<StoreOptions<Context>, "user"> {
+export interface GuardSettings<Context> extends CommonSettings<Context>, Pick<StoreOptions<Context>, "user"> {
   store(context: Context): Store;
   timeout: Timeout | undefined;
   limits(context: Context): readonly Limit<Context>[] | Promise<readonly Limit<Context>[]>;
@@ -42,14 +49,16 @@ export interface Settings<Context> extends CommonSettings<Context>, Pick<StoreOp
   trustsRanges: boolean;
 }
 
+export type GuardFrame<Context> = Frame<Context, GuardSettings<Context>>;
+
 export const STORE_OPTIONS = ["store", "user", "onStoreError", "headers", "trustProxy", ...COMMON_OPTIONS];
 
-export function toSettings<Context>(options: GuardOptions<Context>): Settings<Context> {
+export function toGuardSettings<Context>(options: GuardOptions<Context>): GuardSettings<Context> {
   checkNames("the guard's options", options, [...STORE_OPTIONS, "timeout", "rateLimit", "idempotency"]);
   const { store: source, timeout = false, rateLimit = false, idempotency = false } = options;
   const fixedLimits = rateLimit === false || typeof rateLimit === "function" ? [] : toLimits(rateLimit);
   const needsStore = source !== undefined || idempotency || fixedLimits.some((limit) => !limit.counters);
-  const settings: Settings<Context> = {
+  const settings: GuardSettings<Context> = {
     ...toCommonSettings(options),
     store: (context) => {
       store ??= checkStore(typeof source === "function" ? source(context) : source);

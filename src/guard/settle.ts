@@ -1,125 +1,113 @@
 /** The last step: store the result, free the permits, and refund what is not to be counted. */
-import { shortcutsOf } from "../hosts/shortcuts.ts";
+import type { Charge, ClaimResult, Reservation } from "../core/reservation.ts";
 import { capture } from "../idempotency/capture.ts";
-import type { Ownership } from "../idempotency/claim.ts";
 import type { Idempotency } from "../idempotency/options.ts";
 import { storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
-import { ignore } from "../support/errors.ts";
-import { refund } from "./admit.ts";
-import type { Charge, Grant } from "./ask.ts";
-import type { Inspectable } from "./identify.ts";
-import type { Answer } from "./visit.ts";
+import type { PolicyCheck } from "../limits/check.ts";
+import { reportFailure } from "../stores/call-scope.ts";
+import { noteRefunds } from "./decisions.ts";
+import type { Intent } from "./identify.ts";
+import type { GuardFrame } from "./options.ts";
+import { type HandlerOutcome, type Outcome, type Refused, responseOf, threw } from "./outcome.ts";
 
-export interface Claimed<Context> {
-  ownership: Ownership;
-  options: Idempotency<Context>;
+interface Settling {
+  /** The response to send. Storing one uses up its body, so this takes its place. */
+  response: Response | undefined;
+  /** What has to be done before it is sent. */
+  beforeSending?: Promise<unknown>;
 }
 
-/** How the handler ended: with an answer, or with a throw that no framework made a response of. */
-type Ending = { response: Answer; threw?: undefined } | { response?: undefined; threw: true; error: unknown };
-
-/** Ends as `work` ends, once the store has been told. */
+/** Resolves once the store has been told, or at the deadline if only that is still to be done. */
 export async function settle<Context>(
-  passage: Inspectable<Context>,
-  grants: Grant<Context>[],
-  claimed: Claimed<Context> | undefined,
-  work: Promise<Answer>,
-): Promise<Answer> {
-  const { visit } = passage;
-  const ending: Ending = await work.then(
-    (response) => ({ response }),
-    (error) => ({ threw: true, error }),
-  );
+  frame: GuardFrame<Context>,
+  intent: Intent<Context>,
+  reservation: Reservation<PolicyCheck<Context>>,
+  outcome: Outcome,
+): Promise<Outcome> {
+  // A timeout mounted further in has answered. The result to settle is that of the work behind its 504.
+  if (outcome.kind === "timed-out") {
+    const late = outcome.late.then((result) => settle(frame, intent, reservation, result)).catch(threw);
+    late.then(frame.keepAlive());
+    return { ...outcome, late };
+  }
 
-  await new Promise<void>((resolve, reject) => {
-    const hurry = (): void => {
-      passage.waitUntil(settled);
-      resolve();
-    };
-    // Storing a response uses up its body, so `countIf` has to wait for the one that takes its place.
-    let onAnswerReady = ignore;
-    const limits = new Promise<void>((ready) => {
-      onAnswerReady = ready;
-    }).then(() => {
-      visit.hurry = hurry;
-      return Promise.all(grants.map((grant) => settleLimits(passage, grant, ending.response)));
-    });
-    const claim = claimed
-      ? settleClaim(passage, claimed, ending, onAnswerReady).finally(onAnswerReady)
-      : onAnswerReady();
-    const settled = Promise.all([limits, claim]).then(() => resolve(), reject);
-  });
-  visit.hurry = undefined;
-
-  if (ending.threw) throw ending.error;
-  return ending.response;
+  const options = intent.keyed && frame.settings.idempotency;
+  const { response, beforeSending } = options
+    ? await settleClaim(frame, options, reservation, outcome)
+    : { response: responseOf(outcome), beforeSending: reservation.settle() };
+  const calls = Promise.all([beforeSending, response && refundUncounted(frame, reservation, response)]);
+  // A finished response is worth more than a 504, even if its save has yet to be confirmed.
+  if (!(await frame.shared.deadline.waitUnlessDue(calls))) frame.waitUntil(calls);
+  return response && "response" in outcome ? { ...outcome, response } : outcome;
 }
 
-async function settleLimits<Context>(
-  passage: Inspectable<Context>,
-  { hold, charges }: Grant<Context>,
-  response: Answer,
+async function settleClaim<Context>(
+  frame: GuardFrame<Context>,
+  { releaseOn, maxResponseBytes }: Idempotency<Context>,
+  reservation: Reservation,
+  outcome: HandlerOutcome | Refused,
+): Promise<Settling> {
+  const { host, shared } = frame;
+  const response = responseOf(outcome);
+  const standIn = (): string => storeUnavailable(response);
+  const store = async (payload?: string): Promise<void> => {
+    const result: ClaimResult | undefined = payload === undefined ? undefined : { payload, standIn };
+    const settlement = await reservation.settle(result);
+    frame.emit({ type: "settled", outcome: settlement, late: shared.deadline.hasExpired });
+  };
+
+  // Work that fails after our own abort has no result: its error is only that abort coming back.
+  const hasFailed = outcome.kind === "threw" || (outcome.kind !== "refused" && outcome.error !== undefined);
+  const wasCutShort = hasFailed && shared.deadline.isAborted;
+  const status = outcome.kind === "threw" ? 500 : response?.status;
+  if (outcome.kind === "refused" || (status && releaseOn.includes(status) && !wasCutShort))
+    reservation.markUnused();
+  if (reservation.isUnused || wasCutShort) return { response, beforeSending: store() };
+
+  if (outcome.kind === "lost" && outcome.warning)
+    frame.emit({
+      type: "warning",
+      code: "callback-failed",
+      topic: "late-response-lost",
+      message: outcome.warning,
+    });
+  if (!response)
+    return { response, beforeSending: store(outcome.kind === "threw" ? storeFailure() : standIn()) };
+
+  const captured = await capture(response, {
+    maxBytes: maxResponseBytes,
+    outerHeaders: host.outerHeaders,
+    knownBody: host.knownBody?.(response),
+    deadline: shared.deadline,
+  }).catch(async (error) => {
+    await store(standIn());
+    throw error;
+  });
+  if (captured.kind === "ready")
+    return { response: captured.response, beforeSending: store(captured.payload) };
+
+  // The body is still being written. It is sent as it comes, and its end waits for the save.
+  shared.deadline.outlastResponse();
+  const saved = captured.payload.then(store).finally(frame.keepAlive());
+  return { response: captured.respond(saved) };
+}
+
+/** Refunds each charge whose policy has a `countIf` that turns this response down. */
+async function refundUncounted<Context>(
+  frame: GuardFrame<Context>,
+  reservation: Reservation<PolicyCheck<Context>>,
+  response: Response,
 ): Promise<void> {
-  const uncounted: Charge<Context>[] = [];
-  for (const charge of charges) {
-    const { countIf } = charge[0].policy;
+  const uncounted: Charge[] = [];
+  for (const charge of reservation.charges) {
+    const { countIf } = charge.check.policy;
     try {
-      // With no response to judge, the charge stands.
-      if (countIf && response && !(await countIf(response, passage.context))) uncounted.push(charge);
+      if (countIf && !(await countIf(response, frame.host.context))) uncounted.push(charge);
     } catch {
-      passage.warnOfCallback("countIf");
+      frame.warnOfCallback("countIf");
     }
   }
-  await Promise.all([hold.releasePermits(), refund(hold, uncounted)]);
-}
-
-/** Leaves in `ending` the response to send, since storing one uses up its body. */
-async function settleClaim<Context>(
-  passage: Inspectable<Context>,
-  { ownership, options }: Claimed<Context>,
-  ending: Ending,
-  onAnswerReady: () => void,
-): Promise<void> {
-  const { visit, inherited } = passage;
-  const { response, threw } = ending;
-  const status = threw ? 500 : (response?.status ?? 0);
-  const hasFailed = threw || (passage.caughtError() ?? visit.overrun?.by.caughtError()) !== undefined;
-  // The status of work that our own abort cut short proves nothing.
-  const isHarmless = options.releaseOn.includes(status) && !(hasFailed && visit.isAborted);
-  if (isHarmless || passage.relays(visit.turnedAwayBy, response) || (visit.turnedAwayBy && visit.hasExpired))
-    ownership.state.release();
-
-  const unavailable = storeUnavailable(response);
-  let saved: Promise<void>;
-  let onStreaming = ignore;
-  const streaming = new Promise<void>((resolve) => {
-    onStreaming = resolve;
-  });
-  const payloadOf = async (): Promise<string> => {
-    if (!response) {
-      onAnswerReady();
-      return threw ? storeFailure() : unavailable;
-    }
-    const knownBody = shortcutsOf(passage.platform)?.peekResponse(response);
-    const captured = await capture(response, {
-      maxBytes: options.maxResponseBytes,
-      inherited,
-      knownBody,
-      work: visit,
-    });
-    ending.response = captured.kind === "ready" ? captured.response : captured.respond(saved);
-    onAnswerReady();
-    if (captured.kind === "streaming") {
-      visit.outlastResponse();
-      passage.keepAlive(saved);
-      onStreaming();
-    }
-    return captured.payload;
-  };
-  saved = ownership
-    .settle(hasFailed, payloadOf, () => unavailable)
-    .then((outcome) => {
-      passage.emit({ type: "settled", outcome, late: visit.hasExpired });
-    });
-  await Promise.race([saved, streaming]);
+  if (uncounted.length === 0) return;
+  noteRefunds(frame.shared, uncounted);
+  await reservation.refund(uncounted).catch((error) => reportFailure(frame, "refund", error));
 }

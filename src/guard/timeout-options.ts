@@ -1,3 +1,4 @@
+import type { Timeout } from "../core/deadline.ts";
 import { type Duration, toMs } from "../support/duration.ts";
 import { checkNames, isObject } from "../support/options.ts";
 
@@ -9,11 +10,6 @@ export interface TimeoutSettings {
 }
 
 export type TimeoutOption = Duration | TimeoutSettings;
-
-export interface Timeout {
-  afterMs: number;
-  graceMs: number;
-}
 
 /** Half of what a timer can hold, since the grace is added to the deadline. */
 const MAX_MS = 1_036_800_000;

@@ -1,19 +1,16 @@
-import type { BodySource } from "../http/body.ts";
-import type { Post } from "../stores/redis/drivers/post.ts";
 import type { Bytes } from "../support/bytes.ts";
+import type { BodyReader } from "./body.ts";
 import type { Platform } from "./platform.ts";
 
 /**
- * Cheaper ways to a body and to Redis, which an adapter may offer. On Node, a web stream or a native `Request`
- * costs several times what all the rest of a request does. A body's gives `undefined` where it does not apply.
+ * Cheaper ways to a body, which an adapter may offer. On Node, a web stream or a native `Request`
+ * costs several times what all the rest of a request does. Each returns `undefined` where it does not apply.
  */
 export interface Shortcuts {
   /** Reads the body past the request, which stays unread. */
-  readRequest(request: Request | Response): Pick<BodySource, "read" | "putBack"> | undefined;
+  readRequest(request: Request | Response): Pick<BodyReader, "read" | "putBack"> | undefined;
   /** The body that a response was made from, without using it up. */
   peekResponse(response: Response): string | Bytes | undefined;
-  /** What a store sends its calls with. */
-  post: Post;
 }
 
 /** Where in the app's `env` an adapter puts them. */

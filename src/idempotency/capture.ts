@@ -1,4 +1,5 @@
 /** Takes from a handler's response what is to be stored, and leaves a response that can still be sent. */
+import type { Deadline } from "../core/deadline.ts";
 import { declaredLength } from "../http/body.ts";
 import { isDecoded, SIGNATURE_BYTES } from "../http/content-encoding.ts";
 import { type HeaderList, isEventStream } from "../http/headers.ts";
@@ -12,11 +13,11 @@ const HOLD_MS = 100;
 export interface CaptureOptions {
   maxBytes: number;
   /** Headers that outer middleware set for this request alone. */
-  inherited: HeaderList;
+  outerHeaders: HeaderList;
   /** The body that the response was made from, where the server can tell that without reading it. */
   knownBody?: string | Bytes | undefined;
-  /** The work that writes the body. */
-  work: { whenAborted(listener: () => void): void; clientLeft(): void };
+  /** That of the work which writes the body. */
+  deadline: Deadline;
 }
 
 export type Capture =
@@ -36,16 +37,16 @@ function endsWithin(recording: Recording, ms: number): Promise<boolean> {
 }
 
 /** The response's headers, less those that would be untrue of the body as it is sent. */
-function trueHeaders(response: Response, bytes: () => Bytes, isWhole: boolean): HeaderList {
+function trueHeaders(response: Response, bytes: Bytes, isWhole: boolean): HeaderList {
   // A whole body is given a length by the server, and must then not say that it is chunked.
   const untrue = isWhole ? ["transfer-encoding"] : [];
-  if (response.headers.has("content-encoding") && isDecoded(response, bytes(), isWhole))
+  if (response.headers.has("content-encoding") && isDecoded(response, bytes, isWhole))
     untrue.push("content-encoding", "content-length");
   return [...response.headers].filter(([name]) => !untrue.includes(name));
 }
 
 export async function capture(response: Response, options: CaptureOptions): Promise<Capture> {
-  const { maxBytes, inherited, knownBody, work } = options;
+  const { maxBytes, outerHeaders, knownBody, deadline } = options;
   const { status, headers } = response;
   const notKept = (sent = response): Capture => ({
     kind: "ready",
@@ -62,16 +63,16 @@ export async function capture(response: Response, options: CaptureOptions): Prom
     if (body.length > maxBytes) return notKept();
     // The server that offers this sends no status text.
     const head = { status, statusText: "", headers: [...headers] };
-    return { kind: "ready", payload: storeResponse(head, body, inherited), response };
+    return { kind: "ready", payload: storeResponse(head, body, outerHeaders), response };
   }
 
   const { body, statusText } = response;
   if (body?.locked || response.bodyUsed) return notKept();
   const whole = (bytes: Bytes): Capture => {
-    const head = { status, statusText, headers: trueHeaders(response, () => bytes, true) };
+    const head = { status, statusText, headers: trueHeaders(response, bytes, true) };
     return {
       kind: "ready",
-      payload: storeResponse(head, bytes, inherited),
+      payload: storeResponse(head, bytes, outerHeaders),
       response: buildResponse(head, bytes),
     };
   };
@@ -79,19 +80,22 @@ export async function capture(response: Response, options: CaptureOptions): Prom
 
   // A body that will not be kept is read only as far as it takes to see whether it is still encoded.
   const recording = new Recording(body, isKept ? maxBytes : SIGNATURE_BYTES);
-  work.whenAborted(() => setTimeout(() => recording.stop(), HOLD_MS));
+  // A writer that obeys its signal ends the body early, which must not pass for the whole. A response that was made
+  // after the abort is kept if it is complete at once.
+  if (deadline.isAborted) setTimeout(() => recording.stop(), HOLD_MS);
+  else deadline.whenAborted(() => recording.stop());
   const hasEnded = await endsWithin(recording, HOLD_MS);
   if (isEncoded) await recording.reach(SIGNATURE_BYTES);
-  if (isKept && recording.isComplete) return whole(recording.bytes());
+  if (isKept && recording.isComplete) return whole(recording.bytes);
 
-  const head = { status, statusText, headers: trueHeaders(response, () => recording.bytes(), false) };
+  const head = { status, statusText, headers: trueHeaders(response, recording.bytes, false) };
   const length = declaredLength(new Headers(head.headers)) || undefined;
   const respond = (saved: Promise<unknown>): Response =>
-    buildResponse(head, recording.play({ saved, length, onClientLeft: () => work.clientLeft() }));
+    buildResponse(head, recording.play({ saved, length, onClientLeft: () => deadline.clientLeft() }));
   if (hasEnded || !isKept) return notKept(respond(Promise.resolve()));
 
   const payload = recording.ended.then((isComplete) =>
-    isComplete ? storeResponse(head, recording.bytes(), inherited) : storeUnavailable(response),
+    isComplete ? storeResponse(head, recording.bytes, outerHeaders) : storeUnavailable(response),
   );
   return { kind: "streaming", payload, respond };
 }

@@ -1,11 +1,9 @@
-import type { Lifetime } from "../core/deadline.ts";
-import type { Hold } from "../stores/hold.ts";
+import type { Reservation } from "../core/reservation.ts";
 import { recordKey, type Subject, toText } from "../stores/keys.ts";
-import type { Claim } from "../stores/store.ts";
 import { digestOf } from "../support/digest.ts";
-import { EdgewardError } from "../support/errors.ts";
 import { matching } from "../support/options.ts";
 import type { ClaimTerms } from "./options.ts";
+import type { Claim } from "./record.ts";
 
 /** What work with a key can know and do. */
 export interface IdempotencyState {
@@ -44,61 +42,11 @@ export function downstreamKey(
   return digestOf("downstream", prefix, owner.kind, owner.id, key, fingerprint, name);
 }
 
-/**
- * How a claim ended. `abandoned`: nothing was stored, and the lease is left to end. `stale`: another run has
- * taken over. `unsaved`: the save failed, and is being retried.
- */
-export type Settlement = "saved" | "released" | "abandoned" | "stale" | "unsaved";
-
-/** A claim from the moment that its work starts: protected, renewed, and at last settled. */
-export class Ownership {
-  readonly state: IdempotencyState;
-  readonly #hold: Hold;
-  readonly #lifetime: Lifetime;
-  readonly #unprotect: () => void;
-  #isReleased = false;
-
-  constructor(prefix: string, keyed: Keyed, hold: Hold, lifetime: Lifetime, maxRunMs: number) {
-    this.state = {
-      key: keyed.key,
-      attempt: hold.attempt,
-      downstreamKey: (step) => downstreamKey(prefix, keyed, step),
-      release: () => {
-        this.#isReleased = true;
-      },
-    };
-    this.#hold = hold;
-    this.#lifetime = lifetime;
-    this.#unprotect = lifetime.protect(maxRunMs);
-    hold.keep(lifetime.remainingMs, () =>
-      lifetime.abort(new EdgewardError("claim-lost", "edgeward: another run has taken this key over")),
-    );
-    lifetime.whenAborted(hold.letLapse);
-  }
-
-  /** Call when the work has ended. `result` gives the payload to store, and is not called if none is. */
-  async settle(
-    threw: boolean,
-    result: () => string | Promise<string>,
-    standIn: () => string,
-  ): Promise<Settlement> {
-    try {
-      if (this.#isReleased) {
-        await this.#hold.release();
-        return "released";
-      }
-      // Work that was cut short has no result: what it threw is only our own abort coming back.
-      if (threw && this.#lifetime.isAborted) return "abandoned";
-      const payload = await result();
-      // A stream's writer may have released the key meanwhile.
-      if (this.#isReleased) return await this.settle(threw, result, standIn);
-      const isSaved = await this.#hold.save(payload, standIn);
-      return isSaved === undefined ? "unsaved" : isSaved ? "saved" : "stale";
-    } catch (error) {
-      this.#hold.letLapse();
-      throw error;
-    } finally {
-      this.#unprotect();
-    }
-  }
+export function idempotencyState(prefix: string, keyed: Keyed, reservation: Reservation): IdempotencyState {
+  return {
+    key: keyed.key,
+    attempt: reservation.attempt,
+    downstreamKey: (step) => downstreamKey(prefix, keyed, step),
+    release: () => reservation.markUnused(),
+  };
 }

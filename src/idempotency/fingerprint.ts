@@ -64,7 +64,7 @@ async function fingerprintOf(text: string): Promise<string> {
 
 /** Covers the method, the path, the query and the body. */
 export async function fingerprintRequest(
-  { method, url }: Request,
+  { method, url }: Pick<Request, "method" | "url">,
   body: RequestBody,
   mountPath = "",
 ): Promise<string> {

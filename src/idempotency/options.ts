@@ -56,9 +56,9 @@ export interface IdempotencyOptions<Context> extends ClaimOptions {
 
 /** Bodies over 64 KiB wait unread until they fit both bounds. Smaller ones never wait. */
 export interface UploadOptions {
-  /** For the process. Default 48 MiB, which leaves room in a Worker's 128 MB. */
+  /** For the process. Default 48 MiB, which leaves room in a Worker's 128 MB, or four of the largest bodies if that is more. */
   maxBytes?: number | undefined;
-  /** Default 20 MiB. */
+  /** Default 20 MiB, or two of the largest bodies if that is more. */
   maxBytesPerUser?: number | undefined;
   /** An upload of any size is dropped if nothing arrives for this long. Default 15 s. */
   idle?: Duration | undefined;
@@ -102,10 +102,14 @@ function toUploadSettings({
   uploads = {},
 }: Pick<IdempotencyOptions<never>, "maxRequestBytes" | "uploads">): UploadSettings {
   checkNames("uploads", uploads, ["maxBytes", "maxBytesPerUser", "idle"]);
+  const largest = wholeNumber("maxRequestBytes", maxRequestBytes ?? 10 * MIB, 0, 128 * MIB);
   return {
-    maxRequestBytes: wholeNumber("maxRequestBytes", maxRequestBytes ?? 10 * MIB, 0, 128 * MIB),
-    maxBytes: wholeNumber("uploads.maxBytes", uploads.maxBytes ?? 48 * MIB),
-    maxBytesPerUser: wholeNumber("uploads.maxBytesPerUser", uploads.maxBytesPerUser ?? 20 * MIB),
+    maxRequestBytes: largest,
+    maxBytes: wholeNumber("uploads.maxBytes", uploads.maxBytes ?? Math.max(48 * MIB, 4 * largest)),
+    maxBytesPerUser: wholeNumber(
+      "uploads.maxBytesPerUser",
+      uploads.maxBytesPerUser ?? Math.max(20 * MIB, 2 * largest),
+    ),
     idleMs: toMs("uploads.idle", uploads.idle ?? 15_000),
   };
 }

@@ -1,5 +1,5 @@
 /** Records a response's body for replay, while the same body goes to the client. */
-import { concat } from "../http/body.ts";
+import { ByteBuffer } from "../support/byte-buffer.ts";
 import { type Bytes, toBytes } from "../support/bytes.ts";
 import { ignore } from "../support/errors.ts";
 
@@ -16,9 +16,8 @@ export interface Playback {
 export class Recording {
   /** Resolves with true when the body has ended, and false if it failed, overflowed or was given up. */
   readonly ended: Promise<boolean>;
-  size = 0;
   #state: "recording" | "complete" | "stopped" = "recording";
-  readonly #chunks: Uint8Array[] = [];
+  readonly #recorded = new ByteBuffer();
   readonly #reader: ReadableStreamDefaultReader<string | Bytes>;
   /** The read that was under way, or had failed, when recording stopped. */
   #unusedRead: Promise<Read> | undefined;
@@ -39,8 +38,8 @@ export class Recording {
   }
 
   /** All that has been recorded so far. */
-  bytes(): Bytes {
-    return concat(this.#chunks, this.size);
+  get bytes(): Bytes {
+    return this.#recorded.bytes;
   }
 
   /** Gives up recording. The client still gets the whole body. */
@@ -50,16 +49,16 @@ export class Recording {
 
   /** Resolves once this much has been recorded, or recording has ended. */
   async reach(size: number): Promise<void> {
-    while (this.#state === "recording" && this.size < size) await this.#progress();
+    while (this.#state === "recording" && this.#recorded.length < size) await this.#progress();
   }
 
   /** The body for the client: what has been recorded, and then the rest. Call it once. */
   play({ saved, length = Infinity, onClientLeft }: Playback): ReadableStream<Uint8Array> {
-    let position = 0;
     let sentBytes = 0;
     const next = async (): Promise<Uint8Array | undefined> => {
       await this.reach(sentBytes + 1);
-      if (position < this.#chunks.length) return this.#chunks[position++];
+      // A copy, since the reader may change or transfer what it is given.
+      if (sentBytes < this.#recorded.length) return this.bytes.slice(sentBytes);
       if (this.#state === "complete") return undefined;
       const read = this.#unusedRead ?? this.#reader.read();
       this.#unusedRead = undefined;
@@ -82,16 +81,14 @@ export class Recording {
   }
 
   async #record(maxBytes: number): Promise<void> {
-    while (this.size <= maxBytes) {
+    while (this.#recorded.length <= maxBytes) {
       this.#unusedRead = this.#reader.read();
       const { done, value } = await this.#unusedRead;
       if (this.#state !== "recording") return;
       this.#unusedRead = undefined;
       if (done) return this.#finish("complete");
       // Node servers accept a stream of strings.
-      const chunk = toBytes(value);
-      if (chunk.length > 0) this.#chunks.push(chunk);
-      this.size += chunk.length;
+      this.#recorded.append(toBytes(value));
       this.#onProgress();
     }
     this.stop();

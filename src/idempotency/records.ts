@@ -1,21 +1,17 @@
 /** For operators: looking at a key's record, and settling one whose outcome is unknown. */
 
+import { Deadline } from "../core/deadline.ts";
 import { standaloneScopes } from "../core/standalone.ts";
 import { ANONYMOUS, checkId, ONCE, recordKey, type Subject } from "../stores/keys.ts";
-import {
-  checkStore,
-  type RecordState,
-  type RecordView,
-  type Resolution,
-  type Store,
-} from "../stores/store.ts";
+import { checkStore, type Store } from "../stores/store.ts";
 import { type Duration, MAX_STORED_MS, toMs } from "../support/duration.ts";
-import { EdgewardError, ignore } from "../support/errors.ts";
+import { EdgewardError } from "../support/errors.ts";
 import { checkNames, flag, invalid } from "../support/options.ts";
 import { capture } from "./capture.ts";
 import { downstreamKey } from "./claim.ts";
 import { checkKey } from "./key.ts";
 import { DEFAULT_TTL_MS, MAX_RESULT_BYTES } from "./options.ts";
+import type { RecordState, RecordView, Resolution } from "./record.ts";
 import { refusalError, restoreValue, storeValue } from "./run-once.ts";
 import { restore } from "./stored-response.ts";
 
@@ -39,7 +35,7 @@ export interface RecordReport {
 }
 
 export interface IdempotencyRecords {
-  /** Gives nothing if the key has no record. */
+  /** Returns `undefined` if the key has no record. */
   inspect(name: RecordName): Promise<RecordReport | undefined>;
   /** Gives an abandoned record its result: a `Response`, or the value for a key of `runOnce`. */
   resolve(name: RecordName, result: unknown, options?: { ttl?: Duration }): Promise<void>;
@@ -64,8 +60,8 @@ async function toPayload(owner: Subject, result: unknown): Promise<string> {
   if (owner === ONCE)
     return storeValue(result) ?? invalid("the result", "JSON data of at most 1 MiB", result);
   if (!(result instanceof Response)) invalid("the result", "a Response", result);
-  const work = { whenAborted: ignore, clientLeft: ignore };
-  const payload = await (await capture(result, { maxBytes: MAX_RESULT_BYTES, inherited: [], work })).payload;
+  const options = { maxBytes: MAX_RESULT_BYTES, outerHeaders: [], deadline: new Deadline() };
+  const payload = await (await capture(result, options)).payload;
   return "code" in restore(payload)
     ? invalid("the response", "unread, finite and at most 7 MiB", result)
     : payload;
@@ -88,7 +84,7 @@ export function idempotencyRecords(store: Store): IdempotencyRecords {
   const { prefix } = checkStore(store);
   const newScope = standaloneScopes({});
 
-  async function visit(name: RecordName, resolution?: Resolution): Promise<RecordView> {
+  async function inspect(name: RecordName, resolution?: Resolution): Promise<RecordView> {
     const { owner, key } = parseName(name);
     return store.inspect(recordKey(prefix, owner, key), resolution, newScope());
   }
@@ -102,7 +98,7 @@ export function idempotencyRecords(store: Store): IdempotencyRecords {
 
   return {
     async inspect(name) {
-      const { state, attempt, fingerprint, payload } = await visit(name);
+      const { state, attempt, fingerprint, payload } = await inspect(name);
       if (state === "absent") return undefined;
       const keyed = { ...parseName(name), fingerprint };
       return {
@@ -117,7 +113,7 @@ export function idempotencyRecords(store: Store): IdempotencyRecords {
       checkNames("resolve's options", options, ["ttl"]);
       const ttlMs = toMs("ttl", options.ttl ?? DEFAULT_TTL_MS, 1, MAX_STORED_MS);
       const payload = await toPayload(parseName(name).owner, result);
-      const { state } = await visit(name, { from: ["abandoned"], payload, ttlMs });
+      const { state } = await inspect(name, { from: ["abandoned"], payload, ttlMs });
       if (state !== "abandoned") throw notAbandoned(state);
     },
 
@@ -125,7 +121,7 @@ export function idempotencyRecords(store: Store): IdempotencyRecords {
       checkNames("forget's options", options, ["force"]);
       const from: RecordState[] = ["abandoned", "unreadable"];
       if (flag("force", options.force)) from.push("finished");
-      const { state } = await visit(name, { from, ttlMs: 0 });
+      const { state } = await inspect(name, { from, ttlMs: 0 });
       if (state !== "absent" && !from.includes(state)) throw notAbandoned(state);
       return state !== "absent";
     },

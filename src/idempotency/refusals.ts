@@ -1,8 +1,8 @@
+import type { RefusalReason } from "../core/reserve.ts";
 import type { Refusal } from "../http/problem.ts";
-import type { Verdict } from "../stores/store.ts";
 import { FINGERPRINT_VERSION } from "./fingerprint.ts";
 
-export const STORE_UNAVAILABLE: Refusal = {
+const STORE_UNAVAILABLE: Refusal = {
   code: "store-unavailable",
   status: 503,
   detail: "The store cannot be reached, so the request was not run.",
@@ -23,12 +23,12 @@ export function unavailable(extensions?: {
   return { code: "idempotency-response-unavailable", status: 410, detail, extensions: { ...extensions } };
 }
 
-/** The answer when the record neither admits the request nor holds its result. */
-export function claimRefusal(verdict: Verdict): Refusal {
-  switch (verdict.kind) {
+/** The answer when a record, or the failure of its store, neither admits the request nor gives its result. */
+export function claimRefusal(reason: RefusalReason): Refusal {
+  switch (reason.kind) {
     case "mismatch":
       // Another version's fingerprint cannot tell us that the requests differ.
-      if (!verdict.fingerprint.startsWith(FINGERPRINT_VERSION)) return UNREADABLE;
+      if (!reason.fingerprint.startsWith(FINGERPRINT_VERSION)) return UNREADABLE;
       return {
         code: "idempotency-key-reused",
         status: 422,
@@ -48,6 +48,6 @@ export function claimRefusal(verdict: Verdict): Refusal {
         detail: "This key's request was interrupted, and may or may not have taken effect.",
       };
     default:
-      return verdict.kind === "unreadable" ? UNREADABLE : STORE_UNAVAILABLE;
+      return reason.kind === "unreadable" ? UNREADABLE : STORE_UNAVAILABLE;
   }
 }

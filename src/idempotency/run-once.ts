@@ -1,15 +1,14 @@
-import { Lifetime } from "../core/deadline.ts";
+import { Deadline } from "../core/deadline.ts";
+import { reserve } from "../core/reserve.ts";
 import { type StandaloneOptions, standaloneScopes } from "../core/standalone.ts";
 import type { Refusal } from "../http/problem.ts";
-import { Hold } from "../stores/hold.ts";
 import { ONCE } from "../stores/keys.ts";
-import { admitClaim } from "../stores/resilience/pending-saves.ts";
 import { checkStore, type Store } from "../stores/store.ts";
 import { encodeUtf8 } from "../support/bytes.ts";
 import { type Duration, toMs } from "../support/duration.ts";
 import { EdgewardError } from "../support/errors.ts";
 import { checkNames, oneOf, requiredFunction } from "../support/options.ts";
-import { type IdempotencyState, Ownership, toClaim } from "./claim.ts";
+import { type IdempotencyState, idempotencyState, toClaim } from "./claim.ts";
 import { fingerprintValue, NO_FINGERPRINT } from "./fingerprint.ts";
 import { checkKey } from "./key.ts";
 import { CLAIM_OPTIONS, type ClaimOptions, toClaimTerms } from "./options.ts";
@@ -50,7 +49,7 @@ export function refusalError({ code, detail, retryAfterMs }: Refusal): EdgewardE
   return Object.assign(new EdgewardError(code, `edgeward: ${detail}`), retryAfterMs && { retryAfterMs });
 }
 
-/** Gives nothing for a value that JSON cannot hold, or that is over 1 MiB. */
+/** Returns `undefined` for a value that JSON cannot hold, or that is over 1 MiB. */
 export function storeValue(value: unknown): string | undefined {
   try {
     const payload = JSON.stringify({ done: true, value });
@@ -76,6 +75,10 @@ export function restoreValue(payload: string): unknown {
 /**
  * Runs `work` for the first caller with this key, and gives later callers its result. Any other outcome is an
  * error with the `code` that the guard would answer with.
+ *
+ * ```ts
+ * const { value, replayed } = await runOnce({ store, key: message.id }, () => sendInvoice(message));
+ * ```
  */
 export async function runOnce<Value>(
   options: RunOnceOptions,
@@ -101,29 +104,30 @@ export async function runOnce<Value>(
 
   const fingerprint = options.input === undefined ? NO_FINGERPRINT : await fingerprintValue(options.input);
   const keyed = { owner: ONCE, key, fingerprint };
-  const ticket = { token: crypto.randomUUID(), checks: [], claim: toClaim(store.prefix, keyed, terms) };
-  const admission = await admitClaim(store, ticket, scope);
-  const { verdict } = admission;
-  if (verdict.kind === "finished") return { value: restoreValue(verdict.payload) as Value, replayed: true };
-  if (verdict.kind !== "admitted") throw refusalError(claimRefusal(verdict));
+  const claim = toClaim(store.prefix, keyed, terms);
+  const admission = await reserve({ store, checks: [], claim, onStoreError: "throw" }, scope);
+  if (admission.kind === "replay") return { value: restoreValue(admission.payload) as Value, replayed: true };
+  if (admission.kind === "refused") throw refusalError(claimRefusal(admission.reason));
 
-  const lifetime = new Lifetime();
-  const ownership = new Ownership(
-    store.prefix,
-    keyed,
-    new Hold(store, ticket, admission, scope),
-    lifetime,
-    maxRunMs,
-  );
-  let value: Value;
+  const { reservation } = admission;
+  const deadline = new Deadline();
+  let payload: string | undefined;
+  reservation.start(deadline, maxRunMs);
   try {
-    value = await work({ ...ownership.state, signal: lifetime.signal });
+    const value = await work({
+      ...idempotencyState(store.prefix, keyed, reservation),
+      signal: deadline.signal,
+    });
+    payload = storeValue(value) ?? storeUnavailable();
+    return { value, replayed: false };
   } catch (error) {
-    if (releasesOnError && !lifetime.isAborted) ownership.state.release();
-    const failed = String(error instanceof Error ? error.message : error).slice(0, MAX_MESSAGE_LENGTH);
-    await ownership.settle(true, () => JSON.stringify({ failed }), storeUnavailable);
+    // Work that fails after our own abort has no result: its error is only that abort coming back.
+    if (deadline.isAborted) throw error;
+    if (releasesOnError) reservation.markUnused();
+    const message = String(error instanceof Error ? error.message : error);
+    payload = JSON.stringify({ failed: message.slice(0, MAX_MESSAGE_LENGTH) });
     throw error;
+  } finally {
+    await reservation.settle(payload === undefined ? undefined : { payload, standIn: storeUnavailable });
   }
-  await ownership.settle(false, () => storeValue(value) ?? storeUnavailable(), storeUnavailable);
-  return { value, replayed: false };
 }

@@ -45,15 +45,15 @@ export function buildResponse(
   return new Response(body instanceof ReadableStream || body.length > 0 ? body : null, init);
 }
 
-/** `inherited` are the headers that outer middleware set for this request alone. */
+/** `outerHeaders` are the headers that outer middleware set for this request alone. */
 export function storeResponse(
   { status, statusText, headers }: ResponseHead,
   body: string | Bytes,
-  inherited: HeaderList,
+  outerHeaders: HeaderList,
 ): string {
   const kept = headers.filter(
     ([name, value]) =>
-      !PER_REQUEST.test(name) && !inherited.some((outer) => outer[0] === name && outer[1] === value),
+      !PER_REQUEST.test(name) && !outerHeaders.some((outer) => outer[0] === name && outer[1] === value),
   );
   const text = typeof body === "string" ? body : body.length <= MAX_TEXT_BYTES ? decodeUtf8(body) : undefined;
   const base64 = text === undefined ? btoa(toBinaryString(body as Bytes)) : undefined;
@@ -66,7 +66,7 @@ export function storeResponse(
   } satisfies StoredResponse);
 }
 
-/** Gives the stored response, or the refusal that stands for one that cannot be given. */
+/** Returns the stored response, or the refusal that stands for one that cannot be given. */
 export function restore(payload: string): Response | Refusal {
   try {
     const stored: StoredResponse = JSON.parse(payload);

@@ -3,7 +3,7 @@
  *
  * An upload reserves room for its whole body before it is read, so uploads that have started can all finish.
  * The others wait unread, and users take turns. On Workers a request can vanish without cleaning up, so each
- * waiter keeps a timer of its own, and a reservation lapses unless it is renewed.
+ * waiter keeps a timer of its own, and room lapses unless it is renewed.
  */
 import { onAbort } from "../async/abort.ts";
 
@@ -11,8 +11,8 @@ const MAX_WAITERS = 10_000;
 const MAX_WAITERS_PER_USER = 1000;
 const MAX_WAIT_MS = 60_000;
 const RECHECK_EVERY_MS = 1000;
-/** A live upload renews its reservation several times within this. */
-export const RESERVATION_MS = 30_000;
+/** A live upload renews its room several times within this. */
+export const ROOM_LEASE_MS = 30_000;
 
 export interface UploadBounds {
   /** For the process. */
@@ -33,16 +33,19 @@ interface Applicant {
 }
 
 export class UploadBudget {
-  /** Those who have room, and when each one's reservation lapses. */
+  /** Those who have room, and when each one's room lapses. */
   readonly #holders = new Map<Applicant, number>();
   readonly #heldByUser = new Map<string, number>();
   #held = 0;
   /** Each user's waiting uploads, in the order of the users' turns. */
   readonly #queues = new Map<string, Set<Applicant>>();
   #waiting = 0;
+  /** Whether the upload whose turn it is has to wait for the process's bound, and not only for its user's. */
+  #isFull = false;
 
-  get hasWaiters(): boolean {
-    return this.#waiting > 0;
+  /** Whether another upload is waiting for room that this user holds. */
+  isWaitingFor(user: string): boolean {
+    return this.#isFull || this.#queues.has(user);
   }
 
   /** Resolves with `undefined` if the queue is full, the wait is too long, or the signal aborts. */
@@ -84,12 +87,12 @@ export class UploadBudget {
 
   #hold(applicant: Applicant): Room {
     const { user, bytes } = applicant;
-    this.#holders.set(applicant, performance.now() + RESERVATION_MS);
+    this.#holders.set(applicant, performance.now() + ROOM_LEASE_MS);
     this.#heldByUser.set(user, (this.#heldByUser.get(user) ?? 0) + bytes);
     this.#held += bytes;
     return {
       renew: () => {
-        if (this.#holders.has(applicant)) this.#holders.set(applicant, performance.now() + RESERVATION_MS);
+        if (this.#holders.has(applicant)) this.#holders.set(applicant, performance.now() + ROOM_LEASE_MS);
       },
       release: () => {
         this.#free(applicant);
@@ -111,12 +114,14 @@ export class UploadBudget {
     const now = performance.now();
     for (const [holder, lapsesAt] of this.#holders) if (lapsesAt <= now) this.#free(holder);
 
+    this.#isFull = false;
     for (const [user, queue] of this.#queues) {
       const next = queue.values().next().value as Applicant;
       const heldByUser = this.#heldByUser.get(user) ?? 0;
       if (heldByUser > 0 && heldByUser + next.bytes > next.bounds.maxBytesPerUser) continue;
       // Smaller bodies may not overtake this one, or it could wait for ever.
-      if (this.#held > 0 && this.#held + next.bytes > next.bounds.maxBytes) return;
+      this.#isFull = this.#held > 0 && this.#held + next.bytes > next.bounds.maxBytes;
+      if (this.#isFull) return;
       next.grant();
       // Setting the user again puts them at the end, where this loop will come to them once more.
       if (this.#queues.delete(user)) this.#queues.set(user, queue);

@@ -1,9 +1,10 @@
 /** The body of a request with a key, which has to be held whole before the request can be admitted. */
-import { type BodySource, concat, declaredLength, type RequestBody } from "../http/body.ts";
+import { type BodySource, declaredLength, type RequestBody } from "../http/body.ts";
 import type { Refusal } from "../http/problem.ts";
+import { ByteBuffer } from "../support/byte-buffer.ts";
 import { startCountdown } from "../support/countdown.ts";
 import { EdgewardError } from "../support/errors.ts";
-import { RESERVATION_MS, type Room, type UploadBounds, UploadBudget } from "./upload-budget.ts";
+import { ROOM_LEASE_MS, type Room, type UploadBounds, UploadBudget } from "./upload-budget.ts";
 
 /** A body up to this size is read at once, and needs no room in the budget. */
 const SMALL_BODY_BYTES = 64 * 1024;
@@ -15,9 +16,12 @@ export interface UploadSettings extends UploadBounds {
 
 /** The request that is uploading. */
 export interface Uploader {
+  openBody(): Promise<BodySource>;
   /** The user or address whose share of the budget the body takes. */
   name(): string;
   signal(): AbortSignal;
+  /** Keeps the request alive until the returned function is called. */
+  keepAlive(): () => void;
 }
 
 const STALLED: Refusal = {
@@ -40,83 +44,104 @@ export class Upload {
   /** Set once the body is known to be too large or too slow, or has found no room. */
   refusal: Refusal | undefined;
   /** Set once the whole body has been read. */
-  body: RequestBody | undefined;
-  readonly #source: BodySource;
+  #body: RequestBody | undefined;
   readonly #settings: UploadSettings;
   readonly #uploader: Uploader;
-  readonly #declaredBytes: number;
-  readonly #contentType: string;
-  #chunks: Uint8Array[] = [];
-  #size = 0;
-  #rest: Promise<void> | undefined;
+  #source: BodySource | undefined;
+  #declaredBytes = 0;
+  #contentType = "";
+  #received = new ByteBuffer();
+  /** Set once somebody has asked for a large body. */
+  #readingRest: Promise<void> | undefined;
   #room: Room | undefined;
   #renewal: ReturnType<typeof setInterval> | undefined;
-  #isReleased = false;
+  #isHandedOver = false;
 
-  constructor(source: BodySource, settings: UploadSettings, uploader: Uploader) {
-    this.#source = source;
+  constructor(settings: UploadSettings, uploader: Uploader) {
     this.#settings = settings;
     this.#uploader = uploader;
+  }
+
+  /** The body is large, and nobody has asked for it yet. */
+  get isUnread(): boolean {
+    return !!this.#source && !this.#body && !this.refusal && !this.#readingRest;
+  }
+
+  /**
+   * Reads a small body. A large one is left until a callback, or `read`, asks for it. If its length is not declared,
+   * its first part has been read by then.
+   */
+  async open(): Promise<void> {
+    const source = await this.#uploader.openBody();
+    this.#source = source;
     // Deno closes a request's headers once it is answered, which a 504 can do in mid-upload.
     this.#declaredBytes = declaredLength(source.headers);
     this.#contentType = source.headers.get("content-type") ?? "";
+    if (this.#declaredBytes > this.#settings.maxRequestBytes) return this.#refuseAsTooLarge();
+    if (!(this.#declaredBytes > SMALL_BODY_BYTES)) await this.#readUpTo(source, SMALL_BODY_BYTES);
+    if (this.#body) return source.restore(this.#body);
+    if (this.refusal) return;
+    source.defer(async () => {
+      const body = await this.read();
+      if ("code" in body) throw new EdgewardError(body.code, `edgeward: ${body.detail}`);
+      return body.bytes;
+    });
   }
 
-  /** Whether `readRest` has been called. */
-  get isWanted(): boolean {
-    return this.#rest !== undefined;
+  /** Returns the whole of an opened body. A large one waits for room first. */
+  async read(): Promise<RequestBody | Refusal> {
+    // Workers would drop the request at a disconnect, and its room with it.
+    if (this.isUnread) this.#readingRest = this.#readRest().finally(this.#uploader.keepAlive());
+    if (this.#readingRest) await this.#readingRest;
+    return this.refusal ?? (this.#body as RequestBody);
   }
 
-  /** Reads a small body. Of a large one it reads nothing or, if its length is not declared, the first part. */
-  async readIfSmall(): Promise<void> {
-    const declared = this.#declaredBytes;
-    if (declared > this.#settings.maxRequestBytes) this.#refuseAsTooLarge();
-    else if (!(declared > SMALL_BODY_BYTES)) await this.#readUpTo(SMALL_BODY_BYTES);
+  /** For a body that is not needed after all. If it was opened and has no declared length, only reading it tells its size. */
+  async checkSize(): Promise<Refusal | undefined> {
+    if (this.isUnread && !(this.#declaredBytes > SMALL_BODY_BYTES)) await this.read();
+    return this.refusal;
   }
 
-  /** Waits for room and reads a large body. Afterwards either `body` or `refusal` is set. */
-  readRest(): Promise<void> {
-    this.#rest ??= this.#reserveAndRead();
-    return this.#rest;
+  /** Ends the guard's hold. From here the body is the application's to keep or drop. */
+  handOver(): void {
+    this.#isHandedOver = true;
+    this.#freeRoom();
+    if (this.#body) this.#source?.restore(this.#body);
   }
 
-  /** Gives the room back. From here the body is the application's to hold or drop. */
-  release(): void {
-    this.#isReleased = true;
+  #freeRoom(): void {
     clearInterval(this.#renewal);
     this.#room?.release();
     this.#room = undefined;
   }
 
-  async #reserveAndRead(): Promise<void> {
-    if (this.body || this.refusal) return;
-    const declared = this.#declaredBytes;
-    const bytes = declared > this.#size ? declared : this.#settings.maxRequestBytes;
+  async #readRest(): Promise<void> {
+    const isDeclared = this.#declaredBytes > this.#received.length;
+    const bytes = isDeclared ? this.#declaredBytes : this.#settings.maxRequestBytes;
     const room = await budget.reserve(this.#uploader.name(), bytes, this.#settings, this.#uploader.signal());
     if (!room) return this.#refuse(NO_ROOM);
     this.#room = room;
-    this.#renewal = setInterval(room.renew, RESERVATION_MS / 4);
+    this.#renewal = setInterval(room.renew, ROOM_LEASE_MS / 4);
     try {
-      await this.#readUpTo(Infinity);
+      if (isDeclared) this.#received.growTo(bytes);
+      await this.#readUpTo(this.#source as BodySource, Infinity);
     } finally {
-      if (this.#isReleased || !this.body) this.release();
+      if (this.#isHandedOver || !this.#body) this.#freeRoom();
     }
   }
 
-  async #readUpTo(stopAfterBytes: number): Promise<void> {
+  async #readUpTo(source: BodySource, stopAfterBytes: number): Promise<void> {
     const take = (chunk: Uint8Array): boolean => {
       if (this.refusal) return false;
-      if (chunk.length > 0) this.#chunks.push(chunk);
-      this.#size += chunk.length;
-      if (this.#size > this.#settings.maxRequestBytes) this.#refuseAsTooLarge();
-      return !this.refusal && this.#size <= stopAfterBytes;
+      if (this.#received.length + chunk.length > this.#settings.maxRequestBytes) this.#refuseAsTooLarge();
+      else this.#received.append(chunk);
+      return !this.refusal && this.#received.length <= stopAfterBytes;
     };
-    const hasEnded = await this.#unlessStalled(this.#source.read(take));
+    const hasEnded = await this.#unlessStalled(source.read(take));
     if (!hasEnded || this.refusal) return;
-    if (this.#source.wasCutShort(this.#size))
+    if (source.wasCutShort(this.#received.length))
       throw new EdgewardError("request-incomplete", "edgeward: the upload broke off");
-    this.body = { bytes: concat(this.#chunks, this.#size), contentType: this.#contentType };
-    this.#chunks = [];
+    this.#body = { bytes: this.#received.bytes, contentType: this.#contentType };
   }
 
   /** An upload stalls when nothing arrives for `idleMs` or, while others wait for its room, next to nothing. */
@@ -125,13 +150,13 @@ export class Upload {
       let stopCountdown: () => void;
       const watch = (sizeBefore: number): void => {
         stopCountdown = startCountdown(this.#settings.idleMs, () => {
-          const leastBytes = this.#room && budget.hasWaiters ? SMALL_BODY_BYTES : 1;
-          if (this.#size - sizeBefore >= leastBytes) return watch(this.#size);
+          const leastBytes = this.#room && budget.isWaitingFor(this.#uploader.name()) ? SMALL_BODY_BYTES : 1;
+          if (this.#received.length - sizeBefore >= leastBytes) return watch(this.#received.length);
           this.#refuse(STALLED);
           resolve(false);
         });
       };
-      watch(this.#size);
+      watch(this.#received.length);
       reading.then(
         (hasEnded) => {
           stopCountdown();
@@ -152,6 +177,6 @@ export class Upload {
 
   #refuse(refusal: Refusal): void {
     this.refusal = refusal;
-    this.#chunks = [];
+    this.#received = new ByteBuffer();
   }
 }

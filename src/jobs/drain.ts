@@ -1,6 +1,7 @@
 import { onAbort } from "../async/abort.ts";
 import { reportFailure } from "../stores/call-scope.ts";
 import { newBudget } from "../stores/resilience/budget.ts";
+import { isMisuse } from "../stores/store-error.ts";
 import { type Duration, toMs } from "../support/duration.ts";
 import { ignore } from "../support/errors.ts";
 import { checkNames, invalid, wholeNumber } from "../support/options.ts";
@@ -72,7 +73,7 @@ export async function drain(settings: WorkerSettings, options: DrainOptions = {}
       await dispatcher.pause(pauseMs);
     }
   } catch (error) {
-    throw reportFailure(dispatcher.scope, "claim", error);
+    throw isMisuse(error) ? error : reportFailure(dispatcher.scope, "claim", error);
   } finally {
     stopListening();
     stopWatching();

@@ -1,6 +1,7 @@
 import { type CallScope, reportFailure } from "../stores/call-scope.ts";
 import { checkId } from "../stores/keys.ts";
 import { newBudget } from "../stores/resilience/budget.ts";
+import { isMisuse } from "../stores/store-error.ts";
 import { digestOf } from "../support/digest.ts";
 import { MAX_STORED_MS, toMs } from "../support/duration.ts";
 import { EdgewardError, ignore } from "../support/errors.ts";
@@ -55,7 +56,7 @@ export function createQueue<Payload = unknown, Result = unknown, Env = unknown>(
     try {
       return await send(scope);
     } catch (error) {
-      throw reportFailure(scope, operation, error);
+      throw isMisuse(error) ? error : reportFailure(scope, operation, error);
     }
   }
 

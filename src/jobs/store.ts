@@ -21,6 +21,8 @@ export const MAX_ERROR_LENGTH = 1000;
  * size. So it always has room for one job, and exceeds this by less than one.
  */
 export const REPLY_CUTOFF_BYTES = 256 * 1024;
+/** The most that a job's payload or result, its error and its progress can add to a reply. */
+export const MAX_JOB_BYTES = MAX_VALUE_BYTES + 3 * MAX_ERROR_LENGTH + MAX_PROGRESS_BYTES;
 /** The error of an attempt that its worker never reported on. */
 export const LEASE_ENDED = "The lease ended: the worker died, stalled or could not reach the store.";
 
@@ -114,27 +116,28 @@ export interface JobCounts {
   oldestAgeMs: number;
 }
 
-export interface JobStore {
+/** `Scope` is the last argument of each operation: a `BackendCall` beneath `createJobStore`. */
+export interface JobStore<Scope = CallScope> {
   readonly prefix: string;
   /** Epoch milliseconds: the `now` option, or else this machine's clock. */
   now(): number;
-  enqueue(queue: string, job: NewJob, scope: CallScope): Promise<EnqueueResult>;
+  enqueue(queue: string, job: NewJob, scope: Scope): Promise<EnqueueResult>;
   /**
    * Takes jobs whose lease has ended, then jobs that are due, as far as `concurrency` allows, and counts an
    * attempt for each. It takes nothing beside a suspect, and nothing that is behind one that is waiting. A
    * repeat returns the jobs that the token still holds, with their leases renewed.
    */
-  claim(queue: string, request: JobClaimRequest, scope: CallScope): Promise<ClaimedBatch>;
+  claim(queue: string, request: JobClaimRequest, scope: Scope): Promise<ClaimedBatch>;
   /** Saves progress and makes the lease last at least `leaseMs` more. Returns false if the lease has ended. */
-  renew(queue: string, attempt: JobAttempt, leaseMs: number, scope: CallScope): Promise<boolean>;
+  renew(queue: string, attempt: JobAttempt, leaseMs: number, scope: Scope): Promise<boolean>;
   /** Ends the attempt. After a takeover, it changes nothing and returns false. */
-  settle(queue: string, attempt: JobAttempt, outcome: JobOutcome, scope: CallScope): Promise<boolean>;
-  inspect(queue: string, id: string, scope: CallScope): Promise<JobRecord | "absent" | "unreadable">;
-  counts(queue: string, scope: CallScope): Promise<JobCounts>;
+  settle(queue: string, attempt: JobAttempt, outcome: JobOutcome, scope: Scope): Promise<boolean>;
+  inspect(queue: string, id: string, scope: Scope): Promise<JobRecord | "absent" | "unreadable">;
+  counts(queue: string, scope: Scope): Promise<JobCounts>;
   /** Lists the newest first, and stops early at `REPLY_CUTOFF_BYTES`. */
-  listDead(queue: string, offset: number, limit: number, scope: CallScope): Promise<DeadRecord[]>;
+  listDead(queue: string, offset: number, limit: number, scope: Scope): Promise<DeadRecord[]>;
   /** Queues a dead job again, with no attempts counted. Returns false if it is not dead. */
-  redrive(queue: string, id: string, token: string, scope: CallScope): Promise<boolean>;
+  redrive(queue: string, id: string, token: string, scope: Scope): Promise<boolean>;
 }
 
 export function checkJobStore(store: JobStore | undefined): JobStore {

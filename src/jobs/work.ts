@@ -1,5 +1,6 @@
 import { backoff } from "../async/backoff.ts";
-import { reportFailure, StoreError } from "../stores/call-scope.ts";
+import { reportFailure } from "../stores/call-scope.ts";
+import { isMisuse } from "../stores/store-error.ts";
 import { type Duration, toMs } from "../support/duration.ts";
 import { ignore } from "../support/errors.ts";
 import { checkNames, wholeNumber } from "../support/options.ts";
@@ -39,8 +40,8 @@ export function work(settings: WorkerSettings, options: WorkOptions = {}): JobWo
       if (jobs.length > 0) emptyPolls = 0;
       return Math.min(nextInMs, idleDelay(++emptyPolls));
     } catch (error) {
-      if (error instanceof StoreError) reportFailure(dispatcher.scope, "claim", error);
-      else console.error("edgeward: a worker could not claim jobs", error);
+      if (isMisuse(error)) console.error("edgeward: a worker could not claim jobs", error);
+      else reportFailure(dispatcher.scope, "claim", error);
       return idleDelay(++emptyPolls);
     }
   }

@@ -5,10 +5,11 @@
  * has a `receipt`, which describes the charge to any process. Other copies (a spread, `structuredClone`) keep only
  * the visible numbers, and are looked up by those among the limiter's recent charges.
  */
-import type { Check, Decision } from "../stores/store.ts";
+
 import { BoundedMap } from "../support/bounded-map.ts";
 import { digestOf } from "../support/digest.ts";
 import { invalid } from "../support/options.ts";
+import type { Check, Decision } from "./algorithms/algorithm.ts";
 
 export interface LimiterCharge {
   /** The id of the process that made the charge, a dot, and a serial number. */

@@ -1,7 +1,9 @@
+import type { RoutedCheck } from "../core/reserve.ts";
 import type { Refusal } from "../http/problem.ts";
 import type { Quota } from "../http/rate-limit-fields.ts";
 import { type Subject, subjectKey } from "../stores/keys.ts";
-import type { Check, Counters, Decision } from "../stores/store.ts";
+import type { Counters } from "../stores/store.ts";
+import type { Decision } from "./algorithms/algorithm.ts";
 import type { Limit, Scope } from "./policy.ts";
 
 /** A policy's decision on one request. */
@@ -11,7 +13,7 @@ export interface PolicyDecision extends Decision, Quota {
   dryRun: boolean;
 }
 
-export interface PolicyCheck<Context> extends Check {
+export interface PolicyCheck<Context> extends RoutedCheck {
   policy: Limit<Context>;
   home: unknown;
 }
@@ -27,10 +29,23 @@ export function toCheck<Context>(
   policy: Limit<Context>,
   cost: number,
 ): PolicyCheck<Context> {
-  const { scope, algorithm, windowMs, name, limit, burst, dryRun, countReplays } = policy;
+  const { scope, algorithm, windowMs, name, limit, burst, dryRun, countReplays, counters } = policy;
   const window = algorithm === "concurrency" ? 0 : windowMs;
   const key = `${subjectKey(prefix, subject)}:${scope}:${algorithm}:${window}:${name}`;
-  return { key, id: subject.id, algorithm, limit, windowMs, burst, cost, dryRun, countReplays, policy, home };
+  return {
+    key,
+    id: subject.id,
+    algorithm,
+    limit,
+    windowMs,
+    burst,
+    cost,
+    dryRun,
+    countReplays,
+    counters,
+    policy,
+    home,
+  };
 }
 
 export function describeDecision<Context>(

@@ -1,10 +1,12 @@
+import { type Charge, Reservation } from "../core/reservation.ts";
+import { reserve } from "../core/reserve.ts";
 import { type StandaloneOptions, standaloneScopes } from "../core/standalone.ts";
 import { clientKey } from "../http/address.ts";
-import { reportFailure } from "../stores/call-scope.ts";
 import { checkId, GLOBAL, type Subject } from "../stores/keys.ts";
-import { localCounters } from "../stores/resilience/fallback.ts";
-import { type Check, checkStore, type Decision, type Store } from "../stores/store.ts";
+import { managed } from "../stores/managed.ts";
+import { checkStore, type Store } from "../stores/store.ts";
 import { checkNames, invalid, oneOf, toList } from "../support/options.ts";
+import type { Check, Decision } from "./algorithms/algorithm.ts";
 import { createChargeLedger } from "./charges.ts";
 import { toCheck } from "./check.ts";
 import { checkCost, type Scope, toLimits, type WindowPolicy } from "./policy.ts";
@@ -58,7 +60,14 @@ function combine(decisions: Decision[]): Decision {
   }));
 }
 
-/** The guard's rate limits, outside HTTP. */
+/**
+ * The guard's rate limits, outside HTTP.
+ *
+ * ```ts
+ * const emails = createLimiter({ store, policy: { limit: 20, window: "1h" } });
+ * const { allowed, retryAfterMs } = await emails.check(user.id);
+ * ```
+ */
 export function createLimiter(options: LimiterOptions): Limiter {
   checkNames("createLimiter's options", options, ["store", "policy", "onStoreError", "onEvent"]);
   const store = checkStore(options.store);
@@ -76,9 +85,9 @@ export function createLimiter(options: LimiterOptions): Limiter {
   }
   const limits = toLimits(options.policy);
   if (limits.length === 0) invalid("policy", "at least one policy", options.policy);
-  const fallsBack = oneOf("onStoreError", options.onStoreError, ["throw", "local"]) === "local";
+  const onStoreError = oneOf("onStoreError", options.onStoreError, ["throw", "local"]);
   const newScope = standaloneScopes(options);
-  const charges = createChargeLedger();
+  const ledger = createChargeLedger();
 
   function checksFor(id: unknown, cost: number | undefined): Check[] {
     const text = checkId("id", id);
@@ -89,46 +98,38 @@ export function createLimiter(options: LimiterOptions): Limiter {
 
   async function decide(id: unknown, checkOptions: CheckOptions, peek: boolean): Promise<Decision> {
     checkNames("a check's options", checkOptions, ["cost"]);
-    const ticket = { token: "", checks: checksFor(id, checkOptions.cost), peek, refundIfLate: !fallsBack };
-    const scope = newScope();
-    let isLocal = false;
-    const admission = await store.admit(ticket, scope).catch((error) => {
-      if (!fallsBack) throw error;
-      reportFailure(scope, "admit", error);
-      isLocal = true;
-      return localCounters(store).admit(ticket);
-    });
-    if (!isLocal && !peek) localCounters(store).observe(ticket, admission);
-    const { decisions, at } = admission;
+    const checks = checksFor(id, checkOptions.cost);
+    const { results } = await reserve({ store, checks, onStoreError, peek }, newScope());
     // A copy, since the store may keep its own to answer the next refusal.
-    const decision = { ...combine(decisions) };
-    if (decision.allowed) charges.record(decision, ticket.checks, peek ? undefined : { at, isLocal });
+    const decision = { ...combine(results.map((result) => result.decision)) };
+    const [first] = results;
+    const charged = first && !peek ? { at: first.decidedAt, isLocal: first.counters !== store } : undefined;
+    if (decision.allowed) ledger.record(decision, checks, charged);
     return decision;
+  }
+
+  /** What a refund takes back: from the latest charges or, given a decision, from what is left of its own. */
+  function chargesOf(checks: Check[], cost: number | undefined, decision: Decision | undefined): Charge[] {
+    if (!decision) return checks.map((check) => ({ check, counters: store, chargedAt: undefined }));
+    const charged = ledger.redeem(decision, checks);
+    // A refusal, a peek and a decision that was refunded already have nothing to give back.
+    if (!charged) return [];
+    return checks.map((check, index) => ({
+      check: { ...check, cost: Math.min(cost ?? Infinity, charged.costs[index] ?? 0) },
+      counters: charged.isLocal ? managed(store).fallback : store,
+      chargedAt: charged.at,
+    }));
   }
 
   return {
     check: (id, checkOptions = {}) => decide(id, checkOptions, false),
     peek: (id, checkOptions = {}) => decide(id, checkOptions, true),
     async refund(id, cost, decision) {
-      const checks = checksFor(id, cost);
-      localCounters(store).forgetRefusals(checks);
-      if (!decision) return store.refund(checks, undefined, newScope());
-      const charge = charges.redeem(decision, checks);
-      // A refusal, a peek and a decision that was refunded already have nothing to give back.
-      if (!charge) return;
-      const refunds = checks.map((check, index) => ({
-        ...check,
-        cost: Math.min(cost ?? Infinity, charge.costs[index] ?? 0),
-      }));
-      const counters = charge.isLocal ? localCounters(store) : store;
-      await counters.refund(refunds, charge.at, newScope());
+      const charges = chargesOf(checksFor(id, cost), cost, decision);
+      await new Reservation(charges, undefined, newScope()).refund();
     },
     async reset(id) {
-      const checks = checksFor(id, 0);
-      const keys = checks.map((check) => check.key);
-      localCounters(store).forgetRefusals(checks);
-      for (const key of keys) localCounters(store).states.delete(key);
-      await Promise.all(keys.map((key) => store.reset(key, newScope())));
+      await Promise.all(checksFor(id, 0).map(({ key }) => managed(store).reset(key, newScope())));
     },
   };
 }

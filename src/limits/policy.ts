@@ -1,5 +1,5 @@
 import { MIN_LEASE_MS } from "../core/lease.ts";
-import type { Algorithm, Counters } from "../stores/store.ts";
+import type { Counters } from "../stores/store.ts";
 import { type Duration, MAX_STORED_MS, toMs } from "../support/duration.ts";
 import {
   checkNames,
@@ -11,6 +11,7 @@ import {
   toList,
   wholeNumber,
 } from "../support/options.ts";
+import type { AlgorithmName } from "./algorithms/algorithm.ts";
 
 export type Scope = "user" | "ip" | "global";
 
@@ -60,7 +61,7 @@ export type RateLimitOption<Context> =
 export interface Limit<Context = unknown> extends Pick<WindowPolicy<Context>, "countIf" | "counters"> {
   name: string;
   scope: Scope;
-  algorithm: Algorithm;
+  algorithm: AlgorithmName;
   limit: number;
   /** The window or, for `concurrency`, the lease. */
   windowMs: number;

@@ -1,13 +1,14 @@
 /** An `@upstash/ratelimit` instance as a policy. Its algorithm, keys and counts stay its own. */
 
 import type { CallScope } from "../stores/call-scope.ts";
-import { StoreError } from "../stores/call-scope.ts";
 import { describeFailure, malformedReply } from "../stores/redis/failures.ts";
-import { createLink } from "../stores/resilience/caller.ts";
-import type { Check, Counters, Decision } from "../stores/store.ts";
+import { createCaller } from "../stores/resilience/caller.ts";
+import type { Counters } from "../stores/store.ts";
+import { StoreError } from "../stores/store-error.ts";
 import { type Duration, toMs } from "../support/duration.ts";
 import { ignore } from "../support/errors.ts";
 import { checkNames, invalid } from "../support/options.ts";
+import type { Check, Decision } from "./algorithms/algorithm.ts";
 import { toLimit, type WindowPolicy } from "./policy.ts";
 
 /** As much of `Ratelimit` as is used, so that this module loads none of it. */
@@ -61,10 +62,9 @@ function discoverNumbers(ratelimit: UpstashRatelimit): Numbers | undefined {
 }
 
 function toCounters(ratelimit: UpstashRatelimit, timeoutMs: number): Counters {
-  const call = createLink(timeoutMs);
+  const call = createCaller(timeoutMs);
 
   async function consult({ id, cost, limit, burst }: Check, scope: CallScope): Promise<Decision> {
-    scope.budget.callsLeft--;
     const reply = await ratelimit.limit(id, { rate: cost }).catch((error) => {
       // Its client fails in this way on a reply that is JSON, but not Redis's.
       throw error instanceof TypeError && !error.cause ? malformedReply() : describeFailure(error);

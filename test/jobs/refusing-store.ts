@@ -3,7 +3,7 @@
  * writes in one script, or the writes to one key. Nothing is resent, so a test sees each half-way state.
  */
 import { StoreError } from "edgeward";
-import { scriptJobStore } from "../../src/jobs/redis/scripts.ts";
+import { redisJobBackend } from "../../src/jobs/redis/backend.ts";
 
 let prefixes = 0;
 
@@ -35,7 +35,7 @@ export function refusingStore(server) {
     refusals: async () => Number(await server.command("GET", control.key("due:refusals"))),
   };
 
-  async function run(script, keys, args, _scope, decode) {
+  async function run(script, keys, args, _call, decode) {
     const operands = [keys.length, ...keys, control.now, "caller", ...args];
     const reply = await server
       .command("EVAL", prelude(control.refuseIf) + script, ...operands)
@@ -45,5 +45,5 @@ export function refusingStore(server) {
     return decode(reply);
   }
 
-  return { control, store: scriptJobStore({ prefix, now: () => control.now, run }, 80 * 2 ** 20) };
+  return { control, store: redisJobBackend({ prefix, now: () => control.now, run }, 80 * 2 ** 20) };
 }

@@ -1,7 +1,7 @@
 /** Producers and workers of the real queue, in the same weather. */
 import { createQueue, memoryJobStore } from "edgeward/jobs";
 import { chooseWeather, LEASE_MS, overNetwork, runFleet, STORE_TIMEOUT_MS, STORM_MS } from "./faults.ts";
-import { remoteJobStore } from "./internals.ts";
+import { createJobStore } from "./internals.ts";
 
 const JOBS = 12;
 const CONCURRENCY = 3;
@@ -39,7 +39,7 @@ export function simulateJobs(world, tally) {
       tally,
     });
     const queue = createQueue({
-      store: remoteJobStore(network, STORE_TIMEOUT_MS),
+      store: createJobStore(network, STORE_TIMEOUT_MS),
       name: "simulated",
       handler: (payload, context) => handle(process, payload, context),
       concurrency: CONCURRENCY,

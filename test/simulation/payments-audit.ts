@@ -2,9 +2,9 @@
 import { LEASE_MS } from "./faults.ts";
 
 /** Finds the request that a store call belongs to, by sending an event to its guard's listener. */
-function contextOf(scope) {
+function contextOf(call) {
   const probe = { type: "probe" };
-  scope.emit({ ...probe, reply: (c) => Object.assign(probe, { c }) });
+  call.warn({ ...probe, reply: (c) => Object.assign(probe, { c }) });
   return probe.c;
 }
 
@@ -70,21 +70,21 @@ export function createPaymentAudit(world, store, { onAbandoned, limit, window })
     /** The store's own end of the network. */
     storeFor: (process) => ({
       ...store,
-      async admit(ticket, scope) {
-        const admission = await store.admit(ticket, scope);
-        noteAdmission(process, ticket, contextOf(scope), admission.verdict);
+      async admit(ticket, call) {
+        const admission = await store.admit(ticket, call);
+        noteAdmission(process, ticket, contextOf(call), admission.verdict);
         return admission;
       },
-      async renew(ticket, extraMs, scope) {
-        const isOwner = await store.renew(ticket, extraMs, scope);
-        if (isOwner) paymentIn(contextOf(scope)).leaseEndsAt = world.now + LEASE_MS;
+      async renew(ticket, extraMs, call) {
+        const isOwner = await store.renew(ticket, extraMs, call);
+        if (isOwner) paymentIn(contextOf(call)).leaseEndsAt = world.now + LEASE_MS;
         return isOwner;
       },
-      async release(ticket, scope) {
-        const chargedAt = await store.release(ticket, scope);
-        if (contextOf(scope).get("run")) contextOf(scope).get("run").hasEnded = true;
-        if (ticket.claim && claims.get(ticket.claim.key)?.c === contextOf(scope))
-          paymentIn(contextOf(scope)).leaseEndsAt = 0;
+      async release(ticket, call) {
+        const chargedAt = await store.release(ticket, call);
+        if (contextOf(call).get("run")) contextOf(call).get("run").hasEnded = true;
+        if (ticket.claim && claims.get(ticket.claim.key)?.c === contextOf(call))
+          paymentIn(contextOf(call)).leaseEndsAt = 0;
         return chargedAt;
       },
     }),

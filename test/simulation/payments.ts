@@ -3,7 +3,7 @@ import { memoryStore } from "edgeward";
 import { guard, idempotency, rateLimit, timeout } from "edgeward/hono";
 import { Hono } from "hono";
 import { chooseWeather, LEASE_MS, overNetwork, runFleet, STORE_TIMEOUT_MS, STORM_MS } from "./faults.ts";
-import { remoteStore, withRefusalCache } from "./internals.ts";
+import { createStore } from "./internals.ts";
 import { createPaymentAudit } from "./payments-audit.ts";
 
 const USERS = ["alice", "bob"];
@@ -51,7 +51,7 @@ export function simulatePayments(world, tally) {
       echoes: ["renew", "settle", "release"],
       tally,
     });
-    const store = withRefusalCache(remoteStore(network, STORE_TIMEOUT_MS));
+    const store = createStore(network, { timeoutMs: STORE_TIMEOUT_MS });
     const shared = { store, user: (c) => c.req.header("x-user"), onEvent: audit.noted };
     const app = new Hono().use(...mount(shared, keys)).all("*", (c) => handle(c, process));
     return { app: app.onError((_error, c) => c.json({ run: c.get("run")?.id }, 500)) };

@@ -82,15 +82,21 @@ async function without(file, text, replacement) {
 it.each([
   [
     "the token check",
-    "src/stores/memory/records.ts",
-    "if (record && record.token !== token) return false;",
+    "src/stores/memory/backend.ts",
+    "if (isTakenOver(record, token)) return false;",
     "",
     "stored answers agree",
   ],
-  ["the renewal", "src/idempotency/claim.ts", "hold.keep(", "Boolean(", "a live owner keeps its claim"],
+  [
+    "the renewal",
+    "src/core/reservation.ts",
+    "= keepLease(",
+    "= ((..._) => ignore)(",
+    "a live owner keeps its claim",
+  ],
   [
     "the own-token rule",
-    "src/stores/memory/records.ts",
+    "src/idempotency/record.ts",
     "if (record.token === token)",
     "if (false)",
     "an unused claim is given back",

@@ -1,6 +1,5 @@
 import { createLimiter, runOnce } from "edgeward";
-import { describe, expect, it } from "vitest";
-import { postByFetch } from "../../src/stores/redis/drivers/post.ts";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { guarded, outcome } from "../support/app.ts";
 import { newScope, useRedis } from "../support/stores.ts";
 import { START, until } from "../support/time.ts";
@@ -36,18 +35,19 @@ describe("batching", () => {
     const { store } = await warmLimiter();
     const sizes = [];
     redis.server.inject({ kind: "hang", when: (commands) => !sizes.push(commands.length) });
-    const burst = (post) => times(50, (id) => store.reset(`k${id}`, { ...newScope(), post }));
-    await store.reset("warm-up", newScope());
-    for (const [post, expected] of [
-      [undefined, [50]],
-      [postByFetch, [12, 38]],
-    ]) {
+    async function burst() {
+      await store.reset("warm-up", newScope());
       // A turn later the link is idle again.
       await new Promise(setImmediate);
       sizes.length = 0;
-      await burst(post);
-      expect(sizes.sort()).toEqual(expected);
+      await times(50, (id) => store.reset(`k${id}`, newScope()));
+      return sizes.toSorted();
     }
+    expect(await burst()).toEqual([12, 38]);
+    // A spy puts `fetch` back in the way.
+    const spy = vi.spyOn(globalThis, "fetch");
+    onTestFinished(() => spy.mockRestore());
+    expect(await burst()).toEqual([50]);
   });
 
   it("bounds a pipeline's bytes", async () => {

@@ -1,14 +1,16 @@
-/** The HTTP call to Redis, by `fetch` and by the Node adapter's cheaper way, which must not be told apart. */
+/** The HTTP call to Redis, by `fetch` and by Node's dispatcher, which must not be told apart. */
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
+import { createLimiter, runOnce } from "edgeward";
+import { createQueue, redisJobStore } from "edgeward/jobs";
 import { serve } from "edgeward/node";
 import { redisStore } from "edgeward/redis";
 import { Agent, getGlobalDispatcher, MockAgent, RetryAgent, setGlobalDispatcher } from "undici";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { post as postByDispatcher } from "../../src/stores/redis/drivers/dispatcher.ts";
-import { createTransport } from "../../src/stores/redis/drivers/http.ts";
+import { postByDispatcher } from "../../src/stores/redis/drivers/dispatcher.ts";
+import { httpDriver } from "../../src/stores/redis/drivers/http.ts";
 import { postByFetch } from "../../src/stores/redis/drivers/post.ts";
 import { send } from "../runtimes/support/http.ts";
 import { guarded } from "../support/app.ts";
@@ -38,8 +40,10 @@ describe.each([
   ["fetch", postByFetch],
   ["the dispatcher", postByDispatcher],
 ])("by %s", (_name, post) => {
-  const call = (url, { timeoutMs = 60_000, commands = [["PING"]] } = {}) =>
-    createTransport({ url, token: "secret" }, timeoutMs)(commands, post).catch((error) => error);
+  const call = (url, { hangUpMs = 60_000, commands = [["PING"]] } = {}) =>
+    httpDriver({ url, token: "secret" }, post)
+      .send(commands, hangUpMs)
+      .catch((error) => error);
 
   it.each(["", "/", "/redis", "/redis/"])("posts once to the pipeline under %j", async (path) => {
     const { url, requests } = await listen((outgoing) => outgoing.end('[{"result":1}]'));
@@ -79,13 +83,11 @@ describe.each([
     expect(await call(url)).toEqual([{ result: 1 }]);
   });
 
-  it("reads the replies of one that compresses anyway, from the second at the latest", async () => {
-    const { url, requests } = await listen((outgoing) =>
+  it("reads the reply of one that compresses anyway", async () => {
+    const { url } = await listen((outgoing) =>
       outgoing.setHeader("Content-Encoding", "gzip").end(gzipSync('[{"result":1}]')),
     );
-    const transport = createTransport({ url, token: "secret" }, 60_000);
-    await transport([["PING"]], post).catch(() => {});
-    expect([await transport([["PING"]], post), requests.length]).toEqual([[{ result: 1 }], 2]);
+    expect(await call(url)).toEqual([{ result: 1 }]);
   });
 
   it("reads past a byte order mark", async () => {
@@ -118,10 +120,10 @@ describe.each([
       if (incoming.url === "/moved") outgoing.end('[{"result":1}]');
       else outgoing.writeHead(status, { location: "/moved" }).end();
     });
-    const transport = createTransport({ url, token: "secret" }, 60_000);
-    expect(await transport([["PING"]], post)).toEqual([{ result: 1 }]);
+    const driver = httpDriver({ url, token: "secret" }, post);
+    expect(await driver.send([["PING"]], 60_000)).toEqual([{ result: 1 }]);
     expect(requests.splice(0).filter(({ url }) => url === "/moved")).toMatchObject([{ body: '[["PING"]]' }]);
-    await transport([["PING"]], post);
+    await driver.send([["PING"]], 60_000);
     expect(requests.map(({ url }) => url)).toEqual(["/pipeline", "/moved"]);
   });
 
@@ -170,13 +172,31 @@ describe.each([
     const { url, requests } = await listen(() => {});
     vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
     onTestFinished(() => void vi.useRealTimers());
-    const pending = call(url, { timeoutMs: 1000 });
+    const pending = call(url, { hangUpMs: 2000 });
     while (requests.length === 0) await new Promise(setImmediate);
     vi.advanceTimersByTime(2000);
     vi.useRealTimers();
     expect(await pending).toMatchObject({ reason: "unreachable", isUndelivered: false });
     await until(() => requests[0].socket.destroyed);
   });
+});
+
+it.each([
+  ["runOnce", (options) => runOnce({ store: redisStore(options), key: "k", onEvent() {} }, () => 1)],
+  [
+    "a limiter",
+    (options) => createLimiter({ store: redisStore(options), policy: { limit: 1, window: 1 } }).check(1),
+  ],
+  [
+    "a queue",
+    (options) => createQueue({ name: "q", store: redisJobStore(options), onEvent() {} }).enqueue(1),
+  ],
+])("the calls of %s go past fetch, with no adapter", async (_name, use) => {
+  const { url, requests } = await listen((outgoing) => outgoing.writeHead(401).end());
+  await expect(use({ url, token: "secret", timeout: "1m" })).rejects.toMatchObject({
+    reason: "unauthorized",
+  });
+  expect(requests.map(({ headers }) => headers["sec-fetch-mode"])).toEqual([undefined]);
 });
 
 describe("under the Node adapter", () => {

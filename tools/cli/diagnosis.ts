@@ -1,10 +1,11 @@
 import { createLimiter, idempotencyRecords, runOnce } from "../../src/index.ts";
-import { StoreError, type StoreFailure } from "../../src/stores/call-scope.ts";
-import { type Command, createTransport } from "../../src/stores/redis/drivers/http.ts";
+import type { RedisCommand } from "../../src/stores/redis/drivers/driver.ts";
+import { httpDriver } from "../../src/stores/redis/drivers/http.ts";
 import { describeFailure } from "../../src/stores/redis/failures.ts";
 import { type RedisOptions, redisStore } from "../../src/stores/redis/index.ts";
 import { KEY_LOCKING, KEY_LOCKING_REFUSED } from "../../src/stores/redis/scripts.ts";
 import type { Store } from "../../src/stores/store.ts";
+import { StoreError, type StoreFailure } from "../../src/stores/store-error.ts";
 import { ignore } from "../../src/support/errors.ts";
 
 export interface Finding {
@@ -16,7 +17,7 @@ export interface Finding {
 }
 
 type Result = Omit<Finding, "check">;
-type Send = (...command: Command) => Promise<unknown>;
+type Send = (...command: RedisCommand) => Promise<unknown>;
 
 const PATIENCE_MS = 5000;
 const PINGS = 7;
@@ -140,9 +141,9 @@ async function checkLua(send: Send): Promise<Result> {
 /** Runs the checks in order, and stops at the first that fails, since the rest would only repeat it. */
 export async function* diagnose(options: RedisOptions): AsyncGenerator<Finding> {
   const store = redisStore({ ...options, timeout: PATIENCE_MS });
-  const transport = createTransport(options, PATIENCE_MS);
+  const driver = httpDriver(options);
   const send: Send = async (...command) => {
-    const [reply] = await transport([command]);
+    const [reply] = await driver.send([command], 2 * PATIENCE_MS);
     if (reply?.error) throw describeFailure(reply.error, options.token);
     return reply?.result;
   };

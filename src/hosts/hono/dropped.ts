@@ -5,26 +5,26 @@
  */
 import type { Context } from "hono";
 
-const MAKERS = ["newResponse", "body", "text", "json", "html", "redirect"] as const;
+export const RESPONSE_MAKERS = ["newResponse", "body", "text", "json", "html", "redirect"] as const;
 
-/** Returns a function that gives the latest success that was made with the context from now on. */
-export function watchForSuccess(c: Context): () => Response | undefined {
-  const refusalHeaders = [...c.res.headers].filter(
+/** Returns a function that gives the latest response made with the context from now on, unless it repeats the refusal. */
+export function watchForAnswer(c: Context, refusal: Response): () => Response | undefined {
+  const refusalHeaders = [...refusal.headers].filter(
     ([name]) => name === "retry-after" || name === "cache-control",
   );
-  let success: Response | undefined;
-  for (const name of MAKERS) {
+  let answer: Response | undefined;
+  for (const name of RESPONSE_MAKERS) {
     const make = c[name];
     const watched = (...args: unknown[]): unknown => {
       const response: unknown = Reflect.apply(make, c, args);
-      if (!(response instanceof Response) || response.status >= 400) return response;
+      if (!(response instanceof Response) || response.status === refusal.status) return response;
       // Hono starts each response from the headers of the context's own, which is the refusal.
       for (const [name, value] of refusalHeaders)
         if (response.headers.get(name) === value) response.headers.delete(name);
-      success = response;
+      answer = response;
       return response;
     };
-    Object.defineProperty(c, name, { value: watched, configurable: true, writable: true });
+    Reflect.defineProperty(c, name, { value: watched, configurable: true, writable: true });
   }
-  return () => success;
+  return () => answer;
 }

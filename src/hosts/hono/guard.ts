@@ -1,26 +1,31 @@
 import type { Context, Env, MiddlewareHandler } from "hono";
 import { guardRequest } from "../../guard/guard.ts";
-import { type GuardOptions, STORE_OPTIONS, type StoreOptions, toSettings } from "../../guard/options.ts";
+import { type GuardOptions, STORE_OPTIONS, type StoreOptions, toGuardSettings } from "../../guard/options.ts";
 import type { IdempotencyOptions } from "../../idempotency/options.ts";
 import type { Policy, RateLimitOption } from "../../limits/policy.ts";
 import { checkNames, invalid, isObject } from "../../support/options.ts";
 import type { AnyEnv } from "./env.ts";
-import { InspectingPassage } from "./inspect.ts";
+import { HonoHost } from "./host.ts";
+import { HonoHostRequest } from "./request.ts";
 
 /**
  * A timeout, rate limits and idempotency keys in one middleware, and one store call.
  * Mount it after authentication: a replay skips everything that is mounted after it.
+ *
+ * ```ts
+ * const options = { store, user: (c) => c.var.user.id, timeout: "5s", idempotency: true };
+ * app.post("/payments", auth, guard({ ...options, rateLimit: { limit: 100, window: "1m" } }), pay);
+ * ```
  */
 export function guard<E extends Env = AnyEnv>(options: GuardOptions<Context<E>>): MiddlewareHandler<E> {
-  const settings = toSettings(options as GuardOptions<Context>);
+  const settings = toGuardSettings(options as GuardOptions<Context>);
   return async function guard(c, next) {
-    const passage = new InspectingPassage(settings, c, next);
-    await passage.seeOut(guardRequest(settings, passage));
+    await guardRequest(settings, new HonoHost(c, next, guard), new HonoHostRequest(c));
   };
 }
 
-/** Parts the options that every middleware takes from those of one policy. */
-function partition<Context>(options: StoreOptions<Context>): [shared: StoreOptions<Context>, own: object] {
+/** Separates the options that every middleware takes from those of one policy. */
+function splitOptions<Context>(options: StoreOptions<Context>): [shared: StoreOptions<Context>, own: object] {
   if (!isObject(options)) invalid("options", "an object", options);
   const entries = Object.entries(options);
   const pick = (isShared: boolean): object =>
@@ -36,7 +41,7 @@ export type RateLimitOptions<Context> = StoreOptions<Context> &
 export function rateLimit<E extends Env = AnyEnv>(
   options: RateLimitOptions<Context<E>>,
 ): MiddlewareHandler<E> {
-  const [shared, own] = partition(options);
+  const [shared, own] = splitOptions(options);
   if (!("policy" in options)) return guard({ ...shared, rateLimit: own as Policy<Context<E>> });
   checkNames("rateLimit's options, beside policy,", options, ["policy", ...STORE_OPTIONS]);
   return guard({
@@ -49,6 +54,6 @@ export function rateLimit<E extends Env = AnyEnv>(
 export function idempotency<E extends Env = AnyEnv>(
   options: StoreOptions<Context<E>> & IdempotencyOptions<Context<E>>,
 ): MiddlewareHandler<E> {
-  const [shared, own] = partition(options);
+  const [shared, own] = splitOptions(options);
   return guard({ ...shared, idempotency: own });
 }

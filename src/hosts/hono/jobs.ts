@@ -4,7 +4,7 @@ import { EXPOSE, type HeaderList, retryAfterField, withFields } from "../../http
 import { PROBLEM_JSON, problemBody } from "../../http/problem.ts";
 import { JobRefusedError } from "../../jobs/errors.ts";
 import type { JobUser, Queue } from "../../jobs/types.ts";
-import { StoreError } from "../../stores/call-scope.ts";
+import { StoreError } from "../../stores/store-error.ts";
 import { type Duration, toMs } from "../../support/duration.ts";
 import { checkNames, invalid, matching, requiredFunction } from "../../support/options.ts";
 import { mountPath } from "../platform.ts";

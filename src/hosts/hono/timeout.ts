@@ -1,11 +1,14 @@
 import type { Context, Env, MiddlewareHandler } from "hono";
-import { underDeadline } from "../../guard/deadline.ts";
-import { COMMON_OPTIONS, type CommonOptions, toCommonSettings } from "../../guard/passage.ts";
+import { COMMON_OPTIONS, type CommonOptions, toCommonSettings } from "../../guard/common-options.ts";
+import { Frame } from "../../guard/frame.ts";
+import { finish } from "../../guard/respond.ts";
+import { run } from "../../guard/run.ts";
+import { underDeadline } from "../../guard/timeout.ts";
 import { type TimeoutSettings, toTimeout } from "../../guard/timeout-options.ts";
 import type { Duration } from "../../support/duration.ts";
 import { checkNames, isObject } from "../../support/options.ts";
 import type { AnyEnv } from "./env.ts";
-import { HonoPassage } from "./passage.ts";
+import { HonoHost } from "./host.ts";
 
 export type TimeoutOptions<Context> = TimeoutSettings & CommonOptions<Context>;
 
@@ -21,7 +24,7 @@ export function timeout<E extends Env = AnyEnv>(
   const limit = toTimeout({ after: options.after, grace: options.grace });
   const settings = toCommonSettings(options);
   return async function timeout(c, next) {
-    const passage = new HonoPassage(settings, c, next);
-    await passage.seeOut(underDeadline(passage, limit, () => passage.runHandler()));
+    const frame = new Frame(settings, new HonoHost(c, next, timeout));
+    await finish(frame, await underDeadline(frame, limit, () => run(frame)));
   };
 }

@@ -1,5 +1,5 @@
-import { StoreError } from "../../stores/call-scope.ts";
 import { ExpiringMap } from "../../stores/memory/expiring-map.ts";
+import { StoreError } from "../../stores/store-error.ts";
 import { encodeUtf8 } from "../../support/bytes.ts";
 import { deadRecordBytes } from "../dead-page.ts";
 import {

@@ -1,6 +1,6 @@
 /** The scripts that change a job once it is claimed. Each checks the token, so each is safe to run twice. */
-import type { CallScope } from "../../stores/call-scope.ts";
-import { decodeDone } from "../../stores/redis/claims.ts";
+import type { BackendCall } from "../../stores/backend.ts";
+import { decodeDone } from "../../stores/redis/replies.ts";
 import type { JobAttempt, JobOutcome } from "../store.ts";
 import { JOB_CHANGES } from "./changes.lua.ts";
 import type { RedisQueue } from "./keys.ts";
@@ -37,10 +37,10 @@ export function renew(
   queue: RedisQueue,
   attempt: JobAttempt,
   leaseMs: number,
-  scope: CallScope,
+  call: BackendCall,
 ): Promise<boolean> {
   const { id, token, revision, progress } = attempt;
-  return queue.run(RENEW, queue.shared, [id, token, revision, progress, leaseMs], scope, decodeDone);
+  return queue.run(RENEW, queue.shared, [id, token, revision, progress, leaseMs], call, decodeDone);
 }
 
 /**
@@ -102,9 +102,9 @@ export function settle(
   queue: RedisQueue,
   attempt: JobAttempt,
   outcome: JobOutcome,
-  scope: CallScope,
+  call: BackendCall,
 ): Promise<boolean> {
   const { id, token, progress } = attempt;
   const args = [id, token, progress, outcome.state, ...outcomeArguments(outcome)];
-  return queue.run(SETTLE, [...queue.shared, queue.resultKey(id)], args, scope, decodeDone);
+  return queue.run(SETTLE, [...queue.shared, queue.resultKey(id)], args, call, decodeDone);
 }

@@ -1,9 +1,10 @@
-import type { CallScope } from "../../stores/call-scope.ts";
+import type { BackendCall } from "../../stores/backend.ts";
 import {
   type ClaimedBatch,
   type JobClaimRequest,
   LEASE_ENDED,
   MAX_BATCH,
+  MAX_JOB_BYTES,
   REPLY_CUTOFF_BYTES,
 } from "../store.ts";
 import { JOB_CHANGES } from "./changes.lua.ts";
@@ -192,21 +193,28 @@ return newClaim()`;
 
 const NO_TIME = "edgeward: Redis refuses TIME, so job leases and delays follow each caller's clock";
 
-export function claim(queue: RedisQueue, request: JobClaimRequest, scope: CallScope): Promise<ClaimedBatch> {
+export function claim(queue: RedisQueue, request: JobClaimRequest, call: BackendCall): Promise<ClaimedBatch> {
   const { token, maxJobs, takesSuspect, concurrency, leaseMs, maxAttempts, maxDead } = request;
   const args = [token, maxJobs, Number(takesSuspect), concurrency, leaseMs, maxAttempts, maxDead];
 
-  return queue.run(CLAIM, [...queue.shared, queue.receiptKey(token)], args, scope, (reply) => {
-    const [tag, timeNote, waitMs, buried] = reply as [string, string, number, string];
-    if (tag !== "claimed" || reply.length % 4 !== 0) return undefined;
-    if (timeNote === "refused") scope.emit({ type: "warning", code: "time-refused", message: NO_TIME });
-    const batch: ClaimedBatch = { jobs: [], buried: [], nextInMs: waitMs < 0 ? Infinity : waitMs };
-    for (const [, id, attempt] of String(buried).matchAll(/([^ :]+):(\d+)/g))
-      batch.buried.push({ id: id as string, attempt: Number(attempt) });
-    for (let at = 4; at < reply.length; at += 4) {
-      const [id, attempt, suspect, payload] = reply.slice(at, at + 4) as [string, number, string, string];
-      batch.jobs.push({ id, attempt, payload, isSuspect: suspect === "1" });
-    }
-    return batch;
-  });
+  return queue.run(
+    CLAIM,
+    [...queue.shared, queue.receiptKey(token)],
+    args,
+    call,
+    (reply) => {
+      const [tag, timeNote, waitMs, buried] = reply as [string, string, number, string];
+      if (tag !== "claimed" || reply.length % 4 !== 0) return undefined;
+      if (timeNote === "refused") call.warn({ type: "warning", code: "time-refused", message: NO_TIME });
+      const batch: ClaimedBatch = { jobs: [], buried: [], nextInMs: waitMs < 0 ? Infinity : waitMs };
+      for (const [, id, attempt] of String(buried).matchAll(/([^ :]+):(\d+)/g))
+        batch.buried.push({ id: id as string, attempt: Number(attempt) });
+      for (let at = 4; at < reply.length; at += 4) {
+        const [id, attempt, suspect, payload] = reply.slice(at, at + 4) as [string, number, string, string];
+        batch.jobs.push({ id, attempt, payload, isSuspect: suspect === "1" });
+      }
+      return batch;
+    },
+    { atMost: REPLY_CUTOFF_BYTES + MAX_JOB_BYTES },
+  );
 }

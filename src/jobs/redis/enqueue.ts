@@ -1,6 +1,6 @@
 /** The scripts that put a job in the queue. Each leaves a receipt, so a late duplicate changes nothing. */
-import type { CallScope } from "../../stores/call-scope.ts";
-import { decodeDone } from "../../stores/redis/claims.ts";
+import type { BackendCall } from "../../stores/backend.ts";
+import { decodeDone } from "../../stores/redis/replies.ts";
 import type { EnqueueResult, NewJob } from "../store.ts";
 import { JOB_CHANGES } from "./changes.lua.ts";
 import type { RedisQueue } from "./keys.ts";
@@ -73,11 +73,11 @@ export function enqueue(
   queue: RedisQueue,
   job: NewJob,
   maxBytes: number,
-  scope: CallScope,
+  call: BackendCall,
 ): Promise<EnqueueResult> {
   const keys = [...queue.shared, queue.resultKey(job.id), queue.receiptKey(job.token), queue.recountKey];
   const args = [job.id, job.owner, job.delayMs, job.maxBacklog, job.maxPerUser, maxBytes, job.payload];
-  return queue.run(ENQUEUE, keys, args, scope, ([tag]) => ENQUEUE_RESULTS.find((known) => known === tag));
+  return queue.run(ENQUEUE, keys, args, call, ([tag]) => ENQUEUE_RESULTS.find((known) => known === tag));
 }
 
 /**
@@ -108,6 +108,6 @@ local answer = isDead and "done" or "stale"
 saveReceipt(receiptKey, answer, isDead)
 return { answer }`;
 
-export function redrive(queue: RedisQueue, id: string, token: string, scope: CallScope): Promise<boolean> {
-  return queue.run(REDRIVE, [...queue.shared, queue.receiptKey(token)], [id], scope, decodeDone);
+export function redrive(queue: RedisQueue, id: string, token: string, call: BackendCall): Promise<boolean> {
+  return queue.run(REDRIVE, [...queue.shared, queue.receiptKey(token)], [id], call, decodeDone);
 }

@@ -1,8 +1,8 @@
 import { connect, type RedisOptions } from "../../stores/redis/connection.ts";
 import { invalid, isObject, wholeNumber } from "../../support/options.ts";
-import { remoteJobStore } from "../remote.ts";
+import { createJobStore } from "../create-store.ts";
 import type { JobStore } from "../store.ts";
-import { scriptJobStore } from "./scripts.ts";
+import { redisJobBackend } from "./backend.ts";
 
 export interface RedisJobStoreOptions extends RedisOptions {
   /**
@@ -22,5 +22,5 @@ export function redisJobStore(options: RedisJobStoreOptions = {}): JobStore {
   const { maxBytes = DEFAULT_MAX_BYTES, ...connectionOptions } = options;
   wholeNumber("maxBytes", maxBytes, LOWEST_MAX_BYTES);
   const connection = connect(connectionOptions);
-  return remoteJobStore(scriptJobStore(connection, maxBytes), connection.timeoutMs);
+  return createJobStore(redisJobBackend(connection, maxBytes), connection.timeoutMs);
 }

@@ -1,6 +1,12 @@
 /** The scripts that only read. They are scripts because a replica may answer a plain read with older data. */
-import type { CallScope } from "../../stores/call-scope.ts";
-import { type DeadRecord, type JobCounts, type JobRecord, REPLY_CUTOFF_BYTES } from "../store.ts";
+import type { BackendCall } from "../../stores/backend.ts";
+import {
+  type DeadRecord,
+  type JobCounts,
+  type JobRecord,
+  MAX_JOB_BYTES,
+  REPLY_CUTOFF_BYTES,
+} from "../store.ts";
 import { JOBS } from "./jobs.lua.ts";
 import type { RedisQueue } from "./keys.ts";
 
@@ -23,13 +29,22 @@ const STATES: unknown[] = ["queued", "running", "done", "dead"];
 export function inspect(
   queue: RedisQueue,
   id: string,
-  scope: CallScope,
+  call: BackendCall,
 ): Promise<JobRecord | "absent" | "unreadable"> {
-  return queue.run(INSPECT, [...queue.shared, queue.resultKey(id)], [id], scope, (reply) => {
-    const [state, attempts, owner, progress, outcome] = reply;
-    if (state === "absent" || state === "unreadable") return state;
-    return STATES.includes(state) ? ({ state, attempts, owner, progress, outcome } as JobRecord) : undefined;
-  });
+  return queue.run(
+    INSPECT,
+    [...queue.shared, queue.resultKey(id)],
+    [id],
+    call,
+    (reply) => {
+      const [state, attempts, owner, progress, outcome] = reply;
+      if (state === "absent" || state === "unreadable") return state;
+      return STATES.includes(state)
+        ? ({ state, attempts, owner, progress, outcome } as JobRecord)
+        : undefined;
+    },
+    { atMost: MAX_JOB_BYTES },
+  );
 }
 
 /**
@@ -49,8 +64,8 @@ if due > 0 then
 end
 return { "counts", due, delayed, running, dead, whole(oldestAgeMs) }`;
 
-export function counts(queue: RedisQueue, scope: CallScope): Promise<JobCounts> {
-  return queue.run(COUNTS, queue.shared, [], scope, ([tag, queued, delayed, running, dead, age]) =>
+export function counts(queue: RedisQueue, call: BackendCall): Promise<JobCounts> {
+  return queue.run(COUNTS, queue.shared, [], call, ([tag, queued, delayed, running, dead, age]) =>
     tag === "counts"
       ? ({ queued, delayed, running, dead, oldestAgeMs: Number(age) } as JobCounts)
       : undefined,
@@ -84,15 +99,22 @@ export function listDead(
   queue: RedisQueue,
   offset: number,
   limit: number,
-  scope: CallScope,
+  call: BackendCall,
 ): Promise<DeadRecord[]> {
-  return queue.run(LIST_DEAD, queue.shared, [offset, limit], scope, (reply) => {
-    if (reply[0] !== "dead") return undefined;
-    const records: DeadRecord[] = [];
-    for (let at = 1; at < reply.length; at += 5) {
-      const [id, diedAt, attempts, error, payload] = reply.slice(at, at + 5);
-      records.push({ id, attempts, error, payload, diedAt: Number(diedAt) } as DeadRecord);
-    }
-    return records;
-  });
+  return queue.run(
+    LIST_DEAD,
+    queue.shared,
+    [offset, limit],
+    call,
+    (reply) => {
+      if (reply[0] !== "dead") return undefined;
+      const records: DeadRecord[] = [];
+      for (let at = 1; at < reply.length; at += 5) {
+        const [id, diedAt, attempts, error, payload] = reply.slice(at, at + 5);
+        records.push({ id, attempts, error, payload, diedAt: Number(diedAt) } as DeadRecord);
+      }
+      return records;
+    },
+    { atMost: REPLY_CUTOFF_BYTES + MAX_JOB_BYTES },
+  );
 }

@@ -1,73 +1,69 @@
+import { type Check, isPermit } from "../../limits/algorithms/algorithm.ts";
+import { type Permits, releasePermit, renewPermit } from "../../limits/algorithms/concurrency.ts";
+import { ALGORITHMS, decide } from "../../limits/algorithms/decide.ts";
 import { BoundedMap } from "../../support/bounded-map.ts";
-import { type Admission, type Check, type Counters, isPermit, type Ticket, type Verdict } from "../store.ts";
-import { type Permits, read } from "./algorithms.ts";
+import type { AdmitResult, Counters, Ticket } from "../store.ts";
 
 export const DEFAULT_MAX_COUNTERS = 100_000;
 
 /**
  * Counters in process: half of `memoryStore`, and what limits fall back on while Redis is away.
- * State dates itself, so nothing has to expire; past `maxCounters`, the least recently used are forgotten.
+ * A state holds its own dates, so nothing has to expire. Past `maxCounters`, the least recently used are forgotten.
  */
 export class MemoryCounters implements Counters {
   readonly home: unknown = this;
-  readonly states: BoundedMap<unknown>;
   readonly now: () => number;
+  readonly #states: BoundedMap<unknown>;
 
   constructor(now: () => number, maxCounters = DEFAULT_MAX_COUNTERS) {
     this.now = now;
-    this.states = new BoundedMap(maxCounters);
+    this.#states = new BoundedMap(maxCounters);
   }
 
-  /** Decides all checks together. Only those that `applies` picks can refuse or be charged. */
-  decide({ checks, token, peek }: Ticket, verdict: Verdict, applies: (check: Check) => boolean): Admission {
-    const at = this.now();
-    const readings = checks.map((check) => {
-      const reading = read(check, at, this.states.get(check.key));
-      const waitMs = check.cost > check.burst ? Infinity : reading.waitMs;
-      return { check, reading, waitMs: applies(check) ? waitMs : 0 };
-    });
-    const limited = readings.some(({ check, waitMs }) => waitMs > 0 && !check.dryRun);
-    const decisions = readings.map(({ check, reading, waitMs }) => {
-      let { remaining, resetMs } = reading;
-      if (!limited && !peek && waitMs === 0 && check.cost > 0 && applies(check)) {
-        const [state, chargedResetMs] = reading.charge(token);
-        this.states.set(check.key, state);
-        remaining -= check.cost;
-        resetMs = chargedResetMs;
-      }
-      const { limit } = check;
-      return {
-        allowed: waitMs === 0,
-        limit,
-        remaining: Math.max(0, remaining),
-        resetMs,
-        retryAfterMs: waitMs,
-      };
-    });
-    return { verdict: limited ? { kind: "limited" } : verdict, decisions, at };
+  get size(): number {
+    return this.#states.size;
   }
 
-  async admit(ticket: Ticket): Promise<Admission> {
-    return this.decide(ticket, { kind: "admitted", attempt: 1 }, () => true);
+  /** Decides and charges in one step. Only the checks that `applies` picks can refuse or be charged. */
+  decide({ checks, token, peek }: Ticket, at: number, applies: (check: Check) => boolean): AdmitResult {
+    const counters = checks.map((check) => ({
+      check,
+      state: this.#states.get(check.key),
+      applies: applies(check),
+    }));
+    const { isLimited, decisions, writes } = decide(counters, at, token, peek);
+    for (const [key, state] of writes) this.#states.set(key, state);
+    return { verdict: isLimited ? { kind: "limited" } : { kind: "admitted", attempt: 1 }, decisions, at };
+  }
+
+  async admit(ticket: Ticket): Promise<AdmitResult> {
+    return this.decide(ticket, this.now(), () => true);
   }
 
   async refund(checks: readonly Check[], chargedAt: number | undefined): Promise<void> {
-    for (const check of checks) {
-      const state = this.states.get(check.key);
-      if (state) this.states.set(check.key, read(check, this.now(), state).refund(chargedAt));
-    }
+    for (const check of checks)
+      this.#change(check, (state) => ALGORITHMS[check.algorithm].refund(state, check, this.now(), chargedAt));
   }
 
   async renew({ checks, token }: Ticket, extraMs: number): Promise<boolean> {
-    for (const { key, windowMs } of checks.filter(isPermit)) {
-      const permits = this.states.get(key) as Permits | undefined;
-      if (permits?.has(token)) permits.set(token, this.now() + windowMs + extraMs);
+    for (const check of checks.filter(isPermit)) {
+      const lapsesAt = this.now() + check.windowMs + extraMs;
+      this.#change(check, (permits) => renewPermit(permits as Permits, token, lapsesAt));
     }
     return true;
   }
 
   async release({ checks, token }: Ticket): Promise<undefined> {
-    for (const { key } of checks.filter(isPermit))
-      (this.states.get(key) as Permits | undefined)?.delete(token);
+    for (const check of checks.filter(isPermit))
+      this.#change(check, (permits) => releasePermit(permits as Permits, token));
+  }
+
+  async reset(key: string): Promise<void> {
+    this.#states.delete(key);
+  }
+
+  #change({ key }: Check, change: (state: unknown) => unknown): void {
+    const state = this.#states.get(key);
+    if (state) this.#states.set(key, change(state));
   }
 }

@@ -2,6 +2,7 @@ import { checkNames, wholeNumber } from "../../support/options.ts";
 import { toClock } from "../clock.ts";
 import { checkPrefix } from "../keys.ts";
 import type { Store } from "../store.ts";
+import { memoryBackend } from "./backend.ts";
 import { DEFAULT_MAX_COUNTERS, MemoryCounters } from "./counters.ts";
 import { MemoryRecords } from "./records.ts";
 
@@ -34,47 +35,14 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
     now,
     wholeNumber("maxCounters", options.maxCounters ?? DEFAULT_MAX_COUNTERS, 2),
   );
-  const claims = new MemoryRecords({
+  const records = new MemoryRecords({
     maxRecords: wholeNumber("maxRecords", options.maxRecords ?? 100_000),
     maxBytes: wholeNumber("maxBytes", options.maxBytes ?? 128 * 2 ** 20),
   });
 
+  // A call in process cannot be slow or lose its reply, so this backend needs nothing from `createStore`.
   return {
-    prefix: checkPrefix(options.prefix),
-    home: counters,
-    now,
-    size: () => ({
-      counters: counters.states.size,
-      records: claims.records.size,
-      bytes: claims.records.weight,
-    }),
-
-    async admit(ticket) {
-      if (!ticket.claim) return counters.admit(ticket);
-      const { verdict, take, chargedAt } = claims.examine(ticket.token, ticket.claim, now());
-      const isRepeat = verdict.kind === "admitted" || verdict.kind === "released";
-      const admission = counters.decide(
-        ticket,
-        verdict,
-        (check) => !!take || (check.countReplays && !isRepeat),
-      );
-      if (admission.verdict.kind === "admitted" && !ticket.peek) take?.(admission.at);
-      return { ...admission, chargedAt };
-    },
-
-    async renew(ticket, extraMs) {
-      const isOwner = !ticket.claim || claims.renew(ticket.token, ticket.claim, extraMs, now());
-      return isOwner && counters.renew(ticket, extraMs);
-    },
-
-    async release(ticket) {
-      counters.release(ticket);
-      return ticket.claim && claims.release(ticket.token, ticket.claim, now());
-    },
-
-    settle: async (token, claim, attempt, payload) => claims.settle(token, claim, attempt, payload, now()),
-    refund: (checks, chargedAt) => counters.refund(checks, chargedAt),
-    reset: async (key) => counters.states.delete(key),
-    inspect: async (key, resolution) => claims.inspect(key, resolution, now()),
+    ...memoryBackend(checkPrefix(options.prefix), counters, records),
+    size: () => ({ counters: counters.size, records: records.size, bytes: records.bytes }),
   };
 }

@@ -1,8 +1,11 @@
-import type { CallScope } from "../call-scope.ts";
-import { type Admission, type Decision, markerKey, type Ticket, type Verdict } from "../store.ts";
+import type { Verdict } from "../../idempotency/record.ts";
+import type { Decision } from "../../limits/algorithms/algorithm.ts";
+import { KEEP_PERMITS_LUA } from "../../limits/algorithms/concurrency.ts";
+import type { BackendCall } from "../backend.ts";
+import { type AdmitResult, markerKey, type Ticket } from "../store.ts";
 import { CLOCK } from "./clock.lua.ts";
 import type { RunScript } from "./connection.ts";
-import { COUNTERS, PERMITS } from "./counters.lua.ts";
+import { COUNTERS } from "./counters.lua.ts";
 import { INLINE_REPLY, MAX_INLINE_BYTES, readPayload } from "./payloads.ts";
 import { RECORDS } from "./records.lua.ts";
 
@@ -20,7 +23,7 @@ import { RECORDS } from "./records.lua.ts";
  * A script that fails keeps its earlier writes. So the record is written last, and the charges are undone if
  * any write is refused. MGET takes a key of another type for a missing one, so a new record is written with NX.
  */
-const ADMIT = `${CLOCK}${RECORDS}${COUNTERS}${PERMITS}
+const ADMIT = `${CLOCK}${RECORDS}${COUNTERS}${KEEP_PERMITS_LUA}
 local token, fingerprint, mode, count = ARGV[3], ARGV[4], ARGV[7], #ARGV - 7
 local recordKey = KEYS[count + 1]
 local stored = redis.call("MGET", unpack(KEYS))
@@ -112,7 +115,7 @@ if not succeeded then return { err = type(result) == "table" and result.err or t
 reply[1] = "unreadable"
 return reply`;
 
-type Reply = [
+type AdmitReply = [
   kind: Verdict["kind"],
   detail: string | number,
   attempt: number,
@@ -132,7 +135,7 @@ const KINDS = [
   "released",
 ];
 
-export async function admit(run: RunScript, ticket: Ticket, scope: CallScope): Promise<Admission> {
+export async function admit(run: RunScript, ticket: Ticket, call: BackendCall): Promise<AdmitResult> {
   const { token, checks, claim } = ticket;
   const keys = checks.map((check) => check.key);
   if (claim) keys.push(claim.key, markerKey(claim, token));
@@ -144,15 +147,15 @@ export async function admit(run: RunScript, ticket: Ticket, scope: CallScope): P
     );
   }
 
-  const decode = (reply: unknown[]): Reply | undefined =>
+  const decode = (reply: unknown[]): AdmitReply | undefined =>
     KINDS.includes(reply[0] as string) && reply.length === 5 + checks.length * 3
-      ? (reply as Reply)
+      ? (reply as AdmitReply)
       : undefined;
-  const reply = await run(ADMIT, keys, args, scope, decode, claim && INLINE_REPLY);
+  const reply = await run(ADMIT, keys, args, call, decode, claim && INLINE_REPLY);
   const [kind, detail, attempt, at, timeRefused] = reply;
   if (timeRefused) {
     const message = "edgeward: Redis refuses TIME in scripts, so limits follow each server's own clock";
-    scope.emit({ type: "warning", code: "time-refused", message });
+    call.warn({ type: "warning", code: "time-refused", message });
   }
   const decisions = checks.map(({ limit }, index): Decision => {
     const [remaining, resetMs, wait] = reply.slice(5 + index * 3) as [number, number, number | "never"];
@@ -166,7 +169,7 @@ export async function admit(run: RunScript, ticket: Ticket, scope: CallScope): P
   });
   const text =
     claim && typeof detail === "number"
-      ? await readPayload(run, claim.key, claim.fingerprint, detail, scope)
+      ? await readPayload(run, claim.key, claim.fingerprint, detail, call)
       : String(detail);
   const chargedAt = kind === "admitted" && detail ? Number(detail) : undefined;
   return { verdict: toVerdict(kind, text, attempt), decisions, at, chargedAt };

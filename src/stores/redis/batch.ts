@@ -6,7 +6,8 @@
  * neither a slow link nor a hung pipeline can add more than that.
  */
 import { nextTurn } from "../../support/runtime.ts";
-import type { ScriptCall } from "./scripts.ts";
+import type { RedisDriver } from "./drivers/driver.ts";
+import type { ScriptRun, SendScripts } from "./scripts.ts";
 
 const MAX_COMMANDS = 256;
 /** Even with every character escaped, this is far below Upstash's 10 MB. A larger call travels alone. */
@@ -17,16 +18,12 @@ const EAGER_PIPELINES = 2;
 const MAX_HOLD_MS = 4;
 /**
  * On an idle link this many go ahead, so that Redis works on them while the rest of a burst is read.
- * That pays only where an HTTP call is cheaper than `fetch`.
+ * That pays only where a round trip is cheap.
  */
 const FIRST_BATCH_COMMANDS = 12;
 
-/** `usesPost` says whether `send` takes a scope's `post`, which a user's own client does not. */
-export function batched(
-  send: (calls: ScriptCall[]) => Promise<void>,
-  usesPost: boolean,
-): (call: ScriptCall) => void {
-  let queue: ScriptCall[] = [];
+export function batchLane(send: SendScripts, driver: RedisDriver): (run: ScriptRun) => void {
+  let queue: ScriptRun[] = [];
   let bytes = 0;
   let replyBytes = 0;
   let inFlight = 0;
@@ -37,12 +34,12 @@ export function batched(
     clearTimeout(holdTimer);
     holdTimer = undefined;
     if (queue.length === 0) return;
-    const calls = queue;
+    const runs = queue;
     queue = [];
     bytes = 0;
     replyBytes = 0;
     inFlight++;
-    send(calls).then(() => {
+    send(runs).then(() => {
       inFlight--;
       if (queue.length > 0) schedule();
     });
@@ -60,12 +57,13 @@ export function batched(
     }
   }
 
-  return (call) => {
-    if (bytes + call.bytes > MAX_PIPELINE_BYTES || replyBytes + call.maxReplyBytes > MAX_REPLY_BYTES) flush();
-    bytes += call.bytes;
-    replyBytes += call.maxReplyBytes;
-    const isCheapAndIdle = usesPost && call.scope.post && inFlight === 0;
-    if (queue.push(call) >= (isCheapAndIdle ? FIRST_BATCH_COMMANDS : MAX_COMMANDS)) flush();
+  return (run) => {
+    if (bytes + run.bytes > MAX_PIPELINE_BYTES || replyBytes + run.maxReplyBytes > MAX_REPLY_BYTES) flush();
+    bytes += run.bytes;
+    replyBytes += run.maxReplyBytes;
+    const count = queue.push(run);
+    const leavesEarly = count >= FIRST_BATCH_COMMANDS && inFlight === 0 && driver.isCheap();
+    if (leavesEarly || count >= MAX_COMMANDS) flush();
     else schedule();
   };
 }

@@ -1,15 +1,17 @@
 /** The scripts that change a claim once it is taken. Each checks the token, so each is safe to run twice. */
-import type { CallScope } from "../call-scope.ts";
-import { type Claim, isPermit, markerKey, type RecordView, type Resolution, type Ticket } from "../store.ts";
+
+import type { Claim, RecordView, Resolution } from "../../idempotency/record.ts";
+import { isPermit } from "../../limits/algorithms/algorithm.ts";
+import { KEEP_PERMITS_LUA } from "../../limits/algorithms/concurrency.ts";
+import type { BackendCall } from "../backend.ts";
+import { markerKey, type Ticket } from "../store.ts";
 import { CLOCK } from "./clock.lua.ts";
 import type { RunScript } from "./connection.ts";
-import { PERMITS } from "./counters.lua.ts";
+import { REFUNDS } from "./counters.lua.ts";
 import { INLINE_REPLY, MAX_INLINE_BYTES, readPayload } from "./payloads.ts";
 import { RECORDS } from "./records.lua.ts";
-import { encodeRefund, REFUNDS } from "./refund.ts";
+import { encodeRefund } from "./refund.ts";
 import { decodeDone } from "./replies.ts";
-
-export { decodeDone };
 
 function heldKeys({ checks, claim, token }: Ticket): string[] {
   const keys = checks.filter(isPermit).map((check) => check.key);
@@ -24,7 +26,7 @@ function heldKeys({ checks, claim, token }: Ticket): string[] {
  * A record that has gone is not written again: a renewal that a pause has delayed past the release marker
  * would bring back a claim that nobody holds.
  */
-const RENEW = `${CLOCK}${RECORDS}${PERMITS}
+const RENEW = `${CLOCK}${RECORDS}${KEEP_PERMITS_LUA}
 local token, count = ARGV[3], #ARGV - 5
 local recordKey = KEYS[count + 1]
 if recordKey then
@@ -42,11 +44,11 @@ for index = 1, count do
 end
 return { "done" }`;
 
-export function renew(run: RunScript, ticket: Ticket, extraMs: number, scope: CallScope): Promise<boolean> {
+export function renew(run: RunScript, ticket: Ticket, extraMs: number, call: BackendCall): Promise<boolean> {
   const { token, claim, checks } = ticket;
   const args = [token, (claim?.leaseMs ?? 0) + extraMs, claim?.ttlMs ?? 0];
   for (const { windowMs } of checks.filter(isPermit)) args.push(windowMs + extraMs);
-  return run(RENEW, heldKeys(ticket), args, scope, decodeDone);
+  return run(RENEW, heldKeys(ticket), args, call, decodeDone);
 }
 
 /**
@@ -68,13 +70,13 @@ export function settle(
   claim: Claim,
   attempt: number,
   payload: string,
-  scope: CallScope,
+  call: BackendCall,
 ): Promise<boolean> {
   return run(
     SETTLE,
     [claim.key],
     [token, claim.fingerprint, claim.ttlMs, attempt, payload],
-    scope,
+    call,
     decodeDone,
   );
 }
@@ -110,12 +112,16 @@ end
 redis.call("SET", markerKey, "1", "PX", ARGV[4])
 return reply`;
 
-export async function release(run: RunScript, ticket: Ticket, scope: CallScope): Promise<number | undefined> {
+export async function release(
+  run: RunScript,
+  ticket: Ticket,
+  call: BackendCall,
+): Promise<number | undefined> {
   const { token, claim, checks } = ticket;
   const refunds = (claim && ticket.refund) ?? [];
   const keys = [...heldKeys(ticket), ...refunds.map((check) => check.key)];
   const args = [token, claim?.leaseMs ?? 0, checks.filter(isPermit).length, ...refunds.map(encodeRefund)];
-  const reply = await run(RELEASE, keys, args, scope, (reply) => (decodeDone(reply) ? reply : undefined));
+  const reply = await run(RELEASE, keys, args, call, (reply) => (decodeDone(reply) ? reply : undefined));
   return reply[1] as number | undefined;
 }
 
@@ -144,13 +150,13 @@ export async function inspect(
   run: RunScript,
   key: string,
   resolution: Resolution | undefined,
-  scope: CallScope,
+  call: BackendCall,
 ): Promise<RecordView> {
   const args = [resolution?.from.join() ?? "", resolution?.ttlMs ?? 0];
   if (resolution?.payload !== undefined) args.push(resolution.payload);
   const decode = (reply: unknown[]): unknown[] | undefined =>
     STATES.includes(reply[0] as string) ? reply : undefined;
-  const reply = await run(INSPECT, [key], args, scope, decode, INLINE_REPLY);
+  const reply = await run(INSPECT, [key], args, call, decode, INLINE_REPLY);
   const [state, fingerprint, attempt, payload] = reply as [
     RecordView["state"],
     string,
@@ -159,6 +165,6 @@ export async function inspect(
   ];
   if (typeof payload === "string") return { state, fingerprint, attempt, payload };
   // Whoever resolves a record has no use for its old payload, which may be gone by now.
-  const large = resolution ? "" : await readPayload(run, key, fingerprint, payload, scope);
+  const large = resolution ? "" : await readPayload(run, key, fingerprint, payload, call);
   return { state, fingerprint, attempt, payload: large };
 }

@@ -1,14 +1,14 @@
 import { type Duration, toMs } from "../../support/duration.ts";
 import { checkNames, flag, invalid } from "../../support/options.ts";
 import { onWorkers } from "../../support/runtime.ts";
-import type { CallScope } from "../call-scope.ts";
+import type { BackendCall } from "../backend.ts";
 import { toClock } from "../clock.ts";
 import { checkPrefix } from "../keys.ts";
-import { batched } from "./batch.ts";
-import { bulkLane } from "./bulk.ts";
-import { type Command, type Credentials, createTransport } from "./drivers/http.ts";
+import type { RedisCommand } from "./drivers/driver.ts";
+import { type Credentials, httpDriver } from "./drivers/http.ts";
 import { malformedReply } from "./failures.ts";
-import { createScriptRunner, type ScriptCall } from "./scripts.ts";
+import { createLanes } from "./lanes.ts";
+import { createScriptSender } from "./scripts.ts";
 
 export interface RedisOptions extends Credentials {
   /** The start of every key. Default `"edgeward"`. Records are not found under another prefix. */
@@ -29,57 +29,51 @@ export interface ReplySize {
 
 /**
  * Runs a script once, with the clock's two arguments ahead of `args`. Every script replies with a list, and
- * `decode` gives nothing for one that it does not recognise.
+ * `decode` returns `undefined` for one that it does not recognise.
  */
 export type RunScript = <Result>(
   script: string,
   keys: readonly string[],
-  args: Command,
-  scope: CallScope,
+  args: RedisCommand,
+  call: BackendCall,
   decode: (reply: unknown[]) => Result | undefined,
   replySize?: ReplySize,
 ) => Promise<Result>;
 
-export interface Connection {
+export interface RedisConnection {
   prefix: string;
   timeoutMs: number;
   now(): number;
   run: RunScript;
 }
 
-const MAX_SMALL_CALL_BYTES = 32 * 1024;
-
 /** An estimate, which takes a character for a byte. */
-function sizeOf(operands: Command): number {
+function sizeOf(operands: RedisCommand): number {
   let bytes = 0;
   for (const operand of operands) bytes += typeof operand === "string" ? operand.length : 16;
   return bytes;
 }
 
 /** Checks the options. Nothing is sent until a script is run. */
-export function connect(options: RedisOptions = {}): Connection {
+export function connect(options: RedisOptions = {}): RedisConnection {
   checkNames("the Redis options", options, ["url", "token", "client", "prefix", "timeout", "batch", "now"]);
   const timeoutMs = toMs("the Redis timeout", options.timeout ?? 1000, 1, 86_400_000);
   const now = toClock(options.now);
   const clockOwner = options.now ? "caller" : "store";
   const batch = flag("batch", options.batch ?? !onWorkers());
   if (batch && onWorkers()) invalid("batch", "false on Workers, where requests cannot share I/O", batch);
-  const send = createScriptRunner(createTransport(options, timeoutMs));
-  const sendAlone = (call: ScriptCall): unknown => send([call]);
-  const submitSmall = batch ? batched(send, !options.client) : sendAlone;
-  const submitLarge = onWorkers() ? sendAlone : bulkLane(send, batch);
+  const driver = httpDriver(options);
+  const submit = createLanes(createScriptSender(driver, timeoutMs), driver, batch);
 
-  const run: RunScript = (script, keys, args, scope, decode, replySize) =>
+  const run: RunScript = (script, keys, args, call, decode, replySize) =>
     new Promise((resolve, reject) => {
       const operands = [keys.length, ...keys, now(), clockOwner, ...args];
-      const bytes = sizeOf(operands) + (replySize?.exactly ?? 0);
-      const submit = bytes > MAX_SMALL_CALL_BYTES ? submitLarge : submitSmall;
       submit({
         script,
         operands,
-        bytes,
+        bytes: sizeOf(operands) + (replySize?.exactly ?? 0),
         maxReplyBytes: replySize?.atMost ?? 0,
-        scope,
+        call,
         reject,
         resolve(reply) {
           const result = Array.isArray(reply) ? decode(reply) : undefined;

@@ -1,5 +1,5 @@
 /** Names each way in which a call to Redis can fail, and says what that failure is evidence about. */
-import { StoreError } from "../call-scope.ts";
+import { StoreError } from "../store-error.ts";
 
 const MAX_QUOTED_CHARACTERS = 160;
 

@@ -1,5 +1,5 @@
-import { withRefusalCache } from "../resilience/refusal-cache.ts";
-import { remoteStore } from "../resilience/remote.ts";
+import type { StoreBackend } from "../backend.ts";
+import { createStore } from "../create-store.ts";
 import type { Store } from "../store.ts";
 import { admit } from "./admit.ts";
 import { inspect, release, renew, settle } from "./claims.ts";
@@ -8,10 +8,16 @@ import { refund, reset } from "./refund.ts";
 
 export type { RedisOptions };
 
-/** A store on Upstash, or on any Redis that speaks its REST protocol. Each operation is one Lua script. */
+/**
+ * A store on Upstash, or on any Redis that speaks its REST protocol. Each operation is one Lua script.
+ *
+ * ```ts
+ * const store = redisStore({ url: env.UPSTASH_REDIS_REST_URL, token: env.UPSTASH_REDIS_REST_TOKEN });
+ * ```
+ */
 export function redisStore(options: RedisOptions): Store {
   const { prefix, timeoutMs, now, run } = connect(options);
-  const scripts: Store = {
+  const backend: StoreBackend = {
     prefix,
     home: options.url ?? options.client,
     now,
@@ -23,5 +29,5 @@ export function redisStore(options: RedisOptions): Store {
     reset: (...args) => reset(run, ...args),
     inspect: (...args) => inspect(run, ...args),
   };
-  return withRefusalCache(remoteStore(scripts, timeoutMs));
+  return createStore(backend, { timeoutMs });
 }

@@ -2,7 +2,9 @@
  * A script that finds a large result replies with its size, and a second call fetches it. A pipeline's reply is
  * thus bounded, and the second call's deadline can allow for a size that is known.
  */
-import { type CallScope, StoreError } from "../call-scope.ts";
+import { transferAllowanceMs } from "../../support/countdown.ts";
+import type { BackendCall } from "../backend.ts";
+import { StoreError } from "../store-error.ts";
 import { CLOCK } from "./clock.lua.ts";
 import type { ReplySize, RunScript } from "./connection.ts";
 import { RECORDS } from "./records.lua.ts";
@@ -25,16 +27,33 @@ function decode([tag, payload]: unknown[]): string | null | undefined {
   return tag === "finished" && typeof payload === "string" ? payload : undefined;
 }
 
-export async function readPayload(
+async function read(
   run: RunScript,
   key: string,
   fingerprint: string,
   bytes: number,
-  scope: CallScope,
+  call: BackendCall,
 ): Promise<string> {
-  scope.progress?.restartDeadline(bytes);
-  const payload = await run(READ_PAYLOAD, [key], [fingerprint], scope, decode, { exactly: bytes });
+  call.addRoundTrip();
+  const payload = await run(READ_PAYLOAD, [key], [fingerprint], call, decode, { exactly: bytes });
   if (payload !== null) return payload;
   // The whole operation is then sent again, and finds what the record has become.
   throw new StoreError("rejected", "a record changed while it was being read", { extent: "call" });
+}
+
+/** A slow call is sent twice, and both sends find the result. A large one is worth fetching only once. */
+const largeReads = new WeakMap<BackendCall, Promise<string>>();
+
+export function readPayload(
+  run: RunScript,
+  key: string,
+  fingerprint: string,
+  bytes: number,
+  call: BackendCall,
+): Promise<string> {
+  if (transferAllowanceMs(bytes) === 0) return read(run, key, fingerprint, bytes, call);
+  const reading =
+    largeReads.get(call) ?? read(run, key, fingerprint, bytes, call).finally(() => largeReads.delete(call));
+  largeReads.set(call, reading);
+  return reading;
 }

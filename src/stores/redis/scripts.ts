@@ -4,8 +4,9 @@
  */
 import { encodeUtf8, toHex } from "../../support/bytes.ts";
 import { transferAllowanceMs } from "../../support/countdown.ts";
-import { type CallScope, outOfCalls, StoreError } from "../call-scope.ts";
-import type { Command, Reply, Transport } from "./drivers/http.ts";
+import type { BackendCall } from "../backend.ts";
+import { StoreError } from "../store-error.ts";
+import type { RedisCommand, RedisDriver, RedisReply } from "./drivers/driver.ts";
 import { describeFailure, describeScriptFailure } from "./failures.ts";
 
 /** Without this, Upstash locks the whole database for each script. Stock Redis refuses the line. */
@@ -15,54 +16,75 @@ export const KEY_LOCKING_REFUSED = /shebang|near '#'/;
 /** By hash, with the source, with the source but no flag, and once more for a flush in between. */
 const MAX_ROUNDS = 4;
 
-export interface ScriptCall {
+/** One run of a script, waiting for its reply. */
+export interface ScriptRun {
   script: string;
   /** The number of keys, the keys and the arguments. */
-  operands: Command;
-  /** What the call is known to send and receive. */
+  operands: RedisCommand;
+  /** What it is known to send and receive. */
   bytes: number;
   /** The most that its reply can hold besides. */
   maxReplyBytes: number;
-  scope: CallScope;
+  call: BackendCall;
   resolve(result: unknown): void;
   reject(error: StoreError): void;
 }
 
-/** Gives a function that sends calls in one pipeline and settles each of them. It never rejects. */
-export function createScriptRunner(transport: Transport): (calls: ScriptCall[]) => Promise<void> {
+/**
+ * Sends runs in one pipeline, and settles each of them. It never rejects. `otherBytes` is what other pipelines have
+ * to carry over the same link meanwhile.
+ */
+export type SendScripts = (runs: ScriptRun[], otherBytes?: number) => Promise<void>;
+
+export function bytesOf(runs: readonly ScriptRun[]): number {
+  return runs.reduce((sum, run) => sum + run.bytes, 0);
+}
+
+/** Returns false, and rejects the run, if its caller may make no further round trip. */
+function addRoundTrip(run: ScriptRun): boolean {
+  try {
+    run.call.addRoundTrip();
+    return true;
+  } catch (error) {
+    run.reject(error as StoreError);
+    return false;
+  }
+}
+
+export function createScriptSender(driver: RedisDriver, timeoutMs: number): SendScripts {
   // Hashes and not promises of them: on Workers, a request must not wait on another's promise.
   let flavour = { header: KEY_LOCKING, hashes: new Map<string, string>() };
 
-  /** Gives the calls that have to be sent again. */
-  async function sendRound(calls: ScriptCall[], withSource: boolean): Promise<ScriptCall[]> {
+  /** Returns the runs that have to be sent again. */
+  async function sendRound(runs: ScriptRun[], isRepeat: boolean, otherBytes: number): Promise<ScriptRun[]> {
     const { header, hashes } = flavour;
+    const bytes = bytesOf(runs) + otherBytes;
+    const allowanceMs = transferAllowanceMs(bytes);
+    // Beside a large payload the source costs little, and NOSCRIPT would cost the whole payload again.
+    const withSource = isRepeat || allowanceMs > 0;
     const loaded = new Set<string>();
-    const commands: Command[] = [];
-    for (const { script, operands } of calls) {
+    const commands: RedisCommand[] = [];
+    for (const { script, operands, call } of runs) {
       if (!hashes.has(script))
         hashes.set(script, toHex(await crypto.subtle.digest("SHA-1", encodeUtf8(header + script))));
-      // A pipeline runs in order, so one EVAL serves the calls after it.
+      // A pipeline runs in order, so one EVAL serves the runs after it.
       if (withSource && !loaded.has(script)) {
         loaded.add(script);
         commands.push(["EVAL", header + script, ...operands]);
       } else {
         commands.push(["EVALSHA", hashes.get(script) as string, ...operands]);
       }
+      call.joinBatch(commands);
+      if (allowanceMs > 0) call.allowForBytes(bytes);
     }
-    const bytes = calls.reduce((sum, call) => sum + call.bytes, 0);
-    const isLarge = transferAllowanceMs(bytes) > 0;
-    for (const { scope } of calls) {
-      if (!scope.progress) continue;
-      scope.progress.pipeline ??= commands;
-      // A second round means that Redis has just answered, so the first round's time is not held against it.
-      if (withSource || isLarge) scope.progress.restartDeadline(bytes);
-    }
-    const replies = await transport(commands, calls[0]?.scope.post, bytes);
-    return calls.filter((call, index) => {
-      const { result, error } = replies[index] as Reply;
-      if (!error) call.resolve(result);
+
+    // Each call's own deadline decides its outcome. This later one only frees the socket.
+    const replies = await driver.send(commands, timeoutMs * 2 + allowanceMs);
+    return runs.filter((run, index) => {
+      const { result, error } = replies[index] as RedisReply;
+      if (!error) run.resolve(result);
       else if (/^(ERR )?NOSCRIPT/.test(error)) return true;
-      else if (!header || !KEY_LOCKING_REFUSED.test(error)) call.reject(describeScriptFailure(String(error)));
+      else if (!header || !KEY_LOCKING_REFUSED.test(error)) run.reject(describeScriptFailure(String(error)));
       else {
         if (flavour.header) flavour = { header: "", hashes: new Map() };
         return true;
@@ -71,15 +93,14 @@ export function createScriptRunner(transport: Transport): (calls: ScriptCall[]) 
     });
   }
 
-  return async function send(calls: ScriptCall[]): Promise<void> {
-    let pending = calls;
+  return async function send(runs, otherBytes = 0): Promise<void> {
+    let pending = runs;
     try {
       for (let round = 1; pending.length > 0; round++) {
-        if (round > MAX_ROUNDS)
+        pending = await sendRound(pending, round > 1, otherBytes);
+        if (pending.length > 0 && round === MAX_ROUNDS)
           throw new StoreError("rejected", "Redis does not keep the scripts that it is sent");
-        // Only calls on Workers have a finite budget, and those travel alone.
-        if (pending.some(({ scope }) => --scope.budget.callsLeft < 0)) throw outOfCalls();
-        pending = await sendRound(pending, round > 1);
+        pending = pending.filter(addRoundTrip);
       }
     } catch (error) {
       const failure = describeFailure(error);
@@ -88,7 +109,7 @@ export function createScriptRunner(transport: Transport): (calls: ScriptCall[]) 
         const half = Math.ceil(pending.length / 2);
         await Promise.all([send(pending.slice(0, half)), send(pending.slice(half))]);
       } else {
-        for (const call of pending) call.reject(failure);
+        for (const run of pending) run.reject(failure);
       }
     }
   };

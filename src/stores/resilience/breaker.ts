@@ -5,7 +5,7 @@
  * It pauses no more than its evidence covers. Failures that all concern one key pause that key, and failures
  * of one caller pause that caller. Only failures of several callers, or of the connection itself, pause everyone.
  */
-import { StoreError } from "../call-scope.ts";
+import { StoreError } from "../store-error.ts";
 
 const FAILURES_TO_OPEN = 5;
 const PROBE_EVERY_MS = 2000;
@@ -20,8 +20,8 @@ export interface FailedCall {
   error: StoreError;
   target: CallTarget;
   startedAt: number;
-  /** The pipeline that first carried it. Calls that shared one count as one failure. */
-  pipeline: object | undefined;
+  /** The batch that first carried it. Calls that shared one count as one failure. */
+  batch: object | undefined;
 }
 
 /** The narrowest target that covers both. */
@@ -40,7 +40,7 @@ export class Breaker {
   /** How many calls have failed since the last success, and what they had in common. */
   #failures = 0;
   #suspect: CallTarget = {};
-  readonly #countedPipelines = new WeakSet<object>();
+  readonly #countedBatches = new WeakSet<object>();
   /** Set while the breaker is open. It is made once, since a stack trace costs more than the rest of a request. */
   #openError: StoreError | undefined;
   #succeededAt = -Infinity;
@@ -61,11 +61,11 @@ export class Breaker {
     this.#succeededAt = now;
   }
 
-  recordFailure({ error, target, startedAt, pipeline = error }: FailedCall, now: number): void {
+  recordFailure({ error, target, startedAt, batch = error }: FailedCall, now: number): void {
     // If a later call has succeeded, this failure says nothing about the store.
     if (error.extent === "call" || startedAt < this.#succeededAt) return;
-    if (this.#countedPipelines.has(pipeline)) return;
-    this.#countedPipelines.add(pipeline);
+    if (this.#countedBatches.has(batch)) return;
+    this.#countedBatches.add(batch);
 
     if (error.extent === "store") this.#suspect = {};
     else this.#suspect = this.#failures === 0 ? target : widen(this.#suspect, target);

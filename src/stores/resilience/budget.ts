@@ -1,5 +1,6 @@
-/** Workers rations subrequests, 50 on the free plan, and each call to Redis is one. We take at most half. */
+/** Workers limits subrequests, to 50 on the free plan, and each call to Redis is one. We take at most half. */
 import { onWorkers } from "../../support/runtime.ts";
+import { StoreError } from "../store-error.ts";
 
 /** The calls that only a save may use. */
 export const RESERVED_CALLS = 8;
@@ -8,4 +9,9 @@ export const LAST_CALLS = RESERVED_CALLS + 4;
 
 export function newBudget(): { callsLeft: number } {
   return { callsLeft: onWorkers() ? 25 : Infinity };
+}
+
+export function outOfCalls(): StoreError {
+  const message = "this request has used its share of the Worker's subrequests";
+  return new StoreError("call-budget", message, { extent: "call" });
 }

@@ -1,9 +1,11 @@
-/** The rules for calling a store across a network: a deadline, resends where they are safe, and a breaker. */
+/** The rules for calling a store across a network: a deadline, resends where safe, a breaker and a budget. */
 import { backoff } from "../../async/backoff.ts";
 import { startCountdown, transferAllowanceMs } from "../../support/countdown.ts";
-import { type CallProgress, type CallScope, outOfCalls, StoreError, type StoreEvent } from "../call-scope.ts";
+import type { BackendCall } from "../backend.ts";
+import type { CallScope, StoreWarning } from "../call-scope.ts";
+import { isMisuse, StoreError, toStoreError } from "../store-error.ts";
 import { Breaker, type CallTarget } from "./breaker.ts";
-import { RESERVED_CALLS } from "./budget.ts";
+import { outOfCalls, RESERVED_CALLS } from "./budget.ts";
 
 /**
  * - `once`: a repeat would be charged again, so it is never resent.
@@ -20,10 +22,11 @@ export interface CallOptions {
   onDoubt?(): void;
 }
 
-export type Link = <Result>(
+/** Makes one call for `scope`. It rejects with a `StoreError`, whatever `send` has thrown. */
+export type Caller = <Result>(
   kind: CallKind,
   scope: CallScope,
-  send: (scope: CallScope) => Promise<Result>,
+  send: (call: BackendCall) => Promise<Result>,
   options?: CallOptions,
 ) => Promise<Result>;
 
@@ -31,58 +34,66 @@ const MAX_SENDS = 3;
 const anyTarget = (): CallTarget => ({});
 
 /** Whether sending again might help. These are also the failures after which a call may have been applied. */
-function isTransient(error: unknown): error is StoreError {
-  return (
-    error instanceof StoreError && ["timeout", "unreachable", "malformed", "rejected"].includes(error.reason)
-  );
+function isTransient({ reason }: StoreError): boolean {
+  return ["timeout", "unreachable", "malformed", "rejected"].includes(reason);
+}
+
+/** What all calls to one store share. */
+interface CallerState {
+  timeoutMs: number;
+  breaker: Breaker;
 }
 
 /** One call, from its first send to its result. */
-class Call<Result> implements CallScope, CallProgress {
-  readonly progress = this;
-  isOver = false;
-  pipeline: object | undefined;
-  readonly #link: { timeoutMs: number; breaker: Breaker };
+class Call<Result> implements BackendCall {
+  readonly #caller: CallerState;
   readonly #kind: CallKind;
   readonly #scope: CallScope;
-  readonly #send: (scope: CallScope) => Promise<Result>;
+  readonly #send: (call: BackendCall) => Promise<Result>;
   readonly #options: CallOptions;
   readonly #startedAt = performance.now();
   #resolve!: (result: Result) => void;
   #reject!: (error: unknown) => void;
+  #isOver = false;
+  #batch: object | undefined;
+  #controller: AbortController | undefined;
   #sends = 0;
   #unanswered = 0;
   #stopCountdown: (() => void) | undefined;
   #resendTimer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(
-    link: { timeoutMs: number; breaker: Breaker },
+    caller: CallerState,
     kind: CallKind,
     scope: CallScope,
-    send: (scope: CallScope) => Promise<Result>,
+    send: (call: BackendCall) => Promise<Result>,
     options: CallOptions,
   ) {
-    this.#link = link;
+    this.#caller = caller;
     this.#kind = kind;
     this.#scope = scope;
     this.#send = send;
     this.#options = options;
   }
 
-  get budget(): CallScope["budget"] {
-    return this.#scope.budget;
+  /** Made on demand, since a signal costs more than the rest of a small call. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.#isOver) this.#controller.abort();
+    return this.#controller.signal;
   }
 
-  get post(): CallScope["post"] {
-    return this.#scope.post;
+  warn(warning: StoreWarning): void {
+    this.#scope.emit(warning);
   }
 
-  emit(event: StoreEvent): void {
-    this.#scope.emit(event);
+  addRoundTrip(): void {
+    if (--this.#scope.budget.callsLeft < 0) throw outOfCalls();
+    this.allowForBytes(0);
   }
 
-  waitUntil(work: Promise<unknown>): void {
-    this.#scope.waitUntil(work);
+  joinBatch(batch: object): void {
+    this.#batch ??= batch;
   }
 
   run(): Promise<Result> {
@@ -90,24 +101,24 @@ class Call<Result> implements CallScope, CallProgress {
       if (!this.#hasBudget()) throw outOfCalls();
       const obeysBreaker = this.#kind === "once" || this.#kind === "repeatable";
       const paused =
-        obeysBreaker && this.#link.breaker.check(this.#options.target ?? anyTarget, this.#startedAt);
+        obeysBreaker && this.#caller.breaker.check(this.#options.target ?? anyTarget, this.#startedAt);
       if (paused) throw paused;
       this.#resolve = resolve;
       this.#reject = reject;
-      this.restartDeadline(0);
+      this.allowForBytes(0);
       this.#sendOnce();
     });
   }
 
-  restartDeadline(bytes: number): void {
-    if (this.isOver) return;
+  allowForBytes(bytes: number): void {
+    if (this.#isOver) return;
     this.#stopCountdown?.();
     const allowanceMs = transferAllowanceMs(bytes);
-    const deadlineMs = this.#link.timeoutMs + allowanceMs;
+    const deadlineMs = this.#caller.timeoutMs + allowanceMs;
     const expire = (): void => {
       this.#options.onDoubt?.();
       // A large call may only have met a slow link.
-      const details = allowanceMs > this.#link.timeoutMs ? ({ extent: "call" } as const) : undefined;
+      const details = allowanceMs > this.#caller.timeoutMs ? ({ extent: "call" } as const) : undefined;
       this.#fail(new StoreError("timeout", `Redis did not answer within ${deadlineMs} ms`, details));
     };
     // A reply that is lost without an error looks like a slow one, so a small call is sent again half-way.
@@ -122,20 +133,25 @@ class Call<Result> implements CallScope, CallProgress {
   }
 
   #hasBudget(): boolean {
-    return this.budget.callsLeft > (this.#kind === "save" ? 0 : RESERVED_CALLS);
+    return this.#scope.budget.callsLeft > (this.#kind === "save" ? 0 : RESERVED_CALLS);
   }
 
   #canResend(): boolean {
     return this.#kind !== "once" && this.#sends < MAX_SENDS && this.#hasBudget();
   }
 
-  #sendOnce(): void {
+  async #sendOnce(): Promise<void> {
     this.#sends++;
     this.#unanswered++;
-    this.#send(this).then(
-      (result) => this.#succeed(result),
-      (error) => this.#onSendFailed(error),
-    );
+    this.#scope.budget.callsLeft--;
+    try {
+      this.#succeed(await this.#send(this));
+    } catch (error) {
+      this.#unanswered--;
+      if (this.#isOver) return;
+      if (isMisuse(error)) this.#fail(error);
+      else this.#onSendFailed(toStoreError(error));
+    }
   }
 
   #resend(): void {
@@ -144,13 +160,11 @@ class Call<Result> implements CallScope, CallProgress {
     this.#sendOnce();
   }
 
-  #onSendFailed(error: unknown): void {
-    this.#unanswered--;
-    if (this.isOver) return;
+  #onSendFailed(error: StoreError): void {
     const mayHelp = isTransient(error);
     if (mayHelp && !error.isUndelivered) this.#options.onDoubt?.();
     if (mayHelp && this.#canResend()) {
-      const delayMs = backoff({ base: Math.min(20, this.#link.timeoutMs / 20), jitter: "equal" })(
+      const delayMs = backoff({ base: Math.min(20, this.#caller.timeoutMs / 20), jitter: "equal" })(
         this.#sends,
       );
       clearTimeout(this.#resendTimer);
@@ -161,9 +175,9 @@ class Call<Result> implements CallScope, CallProgress {
   }
 
   #succeed(result: Result): void {
-    if (this.isOver) return;
+    if (this.#isOver) return;
     this.#end();
-    this.#link.breaker.recordSuccess(performance.now());
+    this.#caller.breaker.recordSuccess(performance.now());
     this.#resolve(result);
   }
 
@@ -171,20 +185,21 @@ class Call<Result> implements CallScope, CallProgress {
     this.#end();
     if (error instanceof StoreError) {
       const target = (this.#options.target ?? anyTarget)();
-      const failure = { error, target, startedAt: this.#startedAt, pipeline: this.pipeline };
-      this.#link.breaker.recordFailure(failure, performance.now());
+      const failure = { error, target, startedAt: this.#startedAt, batch: this.#batch };
+      this.#caller.breaker.recordFailure(failure, performance.now());
     }
     this.#reject(error);
   }
 
   #end(): void {
-    this.isOver = true;
+    this.#isOver = true;
     this.#stopCountdown?.();
     clearTimeout(this.#resendTimer);
+    this.#controller?.abort();
   }
 }
 
-export function createLink(timeoutMs: number): Link {
-  const link = { timeoutMs, breaker: new Breaker() };
-  return (kind, scope, send, options = {}) => new Call(link, kind, scope, send, options).run();
+export function createCaller(timeoutMs: number): Caller {
+  const caller = { timeoutMs, breaker: new Breaker() };
+  return (kind, scope, send, options = {}) => new Call(caller, kind, scope, send, options).run();
 }

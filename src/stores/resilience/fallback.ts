@@ -1,9 +1,9 @@
 /** What limits do while the store is away. */
 
+import { type Check, type Decision, isPermit } from "../../limits/algorithms/algorithm.ts";
 import { BoundedMap } from "../../support/bounded-map.ts";
 import { MemoryCounters } from "../memory/counters.ts";
-import type { Admission, Check, Counters, Decision, Ticket } from "../store.ts";
-import { isPermit } from "../store.ts";
+import type { AdmitResult, Ticket } from "../store.ts";
 
 /** Count in this process, admit everyone, or answer 503. */
 export type FailurePolicy = "local" | "allow" | "deny";
@@ -22,7 +22,7 @@ export class LocalCounters extends MemoryCounters {
   readonly #refusals = new BoundedMap<KnownRefusal>(MAX_KNOWN_REFUSALS);
 
   /** Call with each answer of the store. */
-  observe({ checks }: Ticket, { verdict, decisions }: Admission): void {
+  observe({ checks }: Ticket, { verdict, decisions }: AdmitResult): void {
     if (verdict.kind === "admitted") {
       if (this.#refusals.size > 0) this.forgetRefusals(checks.filter((check) => check.cost > 0));
     } else if (verdict.kind === "limited") {
@@ -42,12 +42,17 @@ export class LocalCounters extends MemoryCounters {
     }
   }
 
-  /** Call after a refund or a reset, which can end a wait early. */
-  forgetRefusals(checks: readonly Pick<Check, "key">[]): void {
+  /** Call after a refund, which can end a wait early. */
+  forgetRefusals(checks: readonly Check[]): void {
     for (const { key } of checks) this.#refusals.delete(key);
   }
 
-  override async admit(ticket: Ticket): Promise<Admission> {
+  override reset(key: string): Promise<void> {
+    this.#refusals.delete(key);
+    return super.reset(key);
+  }
+
+  override async admit(ticket: Ticket): Promise<AdmitResult> {
     const known = ticket.checks.map((check) => this.#standingRefusal(check));
     if (!known.some(Boolean)) return super.admit(ticket);
     const local = await super.admit({ ...ticket, peek: true });
@@ -71,16 +76,4 @@ export class LocalCounters extends MemoryCounters {
     if (ageMs >= retryAfterMs) return undefined;
     return { ...known.decision, resetMs: Math.max(0, resetMs - ageMs), retryAfterMs: retryAfterMs - ageMs };
   }
-}
-
-const fallbacks = new WeakMap<Counters, LocalCounters>();
-
-/** The counters that stand in for a store. Routes that share a counter there share it here too. */
-export function localCounters(store: Counters): LocalCounters {
-  let local = fallbacks.get(store);
-  if (!local) {
-    local = new LocalCounters(() => store.now());
-    fallbacks.set(store, local);
-  }
-  return local;
 }

@@ -6,9 +6,11 @@
  * its key is admitted.
  */
 import { backoff } from "../../async/backoff.ts";
+import type { Claim } from "../../idempotency/record.ts";
 import { ignore } from "../../support/errors.ts";
-import { type CallScope, reportFailure, StoreError } from "../call-scope.ts";
-import type { Admission, Claim, Store, Ticket } from "../store.ts";
+import { type CallScope, reportFailure } from "../call-scope.ts";
+import type { Store } from "../store.ts";
+import { StoreError } from "../store-error.ts";
 import { newBudget } from "./budget.ts";
 import { RETRY_FOR_MS } from "./retry.ts";
 
@@ -27,10 +29,15 @@ export interface Save {
   standIn(): string;
 }
 
+/** `stale`: another run has taken over. `unsaved`: the first try failed, and `retries` is the first minute of others. */
+export type SaveResult = { kind: "saved" | "stale" } | { kind: "unsaved"; retries: Promise<void> };
+
 interface Pending {
   save: Save;
   bytes: number;
   expiresAt: number;
+  /** From when a retry of the key sends it again: after a failure, or once the first try has outlasted the lease. */
+  overdueAt: number;
   sendsInFlight: number;
   isDone: boolean;
 }
@@ -46,7 +53,7 @@ function unref(timer: ReturnType<typeof setTimeout>): void {
   else (globalThis as { Deno?: { unrefTimer(id: number): void } }).Deno?.unrefTimer(timer);
 }
 
-class PendingSaves {
+export class PendingSaves {
   readonly #store: Store;
   readonly #byKey = new Map<string, Pending>();
   #bytes = 0;
@@ -57,40 +64,35 @@ class PendingSaves {
     this.#store = store;
   }
 
-  /**
-   * Returns false after a takeover, and `undefined` if the first try failed. `onRetries` then gets a promise for
-   * the first minute of retries.
-   */
-  async save(
-    save: Save,
-    scope: CallScope,
-    onRetries: (retries: Promise<void>) => void,
-  ): Promise<boolean | undefined> {
+  async save(save: Save, scope: CallScope): Promise<SaveResult> {
+    const now = performance.now();
     const pending = {
       save,
-      expiresAt: performance.now() + save.claim.ttlMs,
+      bytes: save.payload.length,
+      expiresAt: now + Math.max(save.claim.ttlMs, save.claim.leaseMs),
+      overdueAt: now + save.claim.leaseMs,
       sendsInFlight: 0,
       isDone: false,
-      bytes: save.payload.length,
     };
+    // It is kept from the start, since a large first try can outlast the claim's lease.
+    const wasKept = this.#keep(pending);
     const isSaved = await this.#send(pending, scope);
-    if (typeof isSaved === "boolean") return isSaved;
-    const isKept = this.#keep(pending);
+    if (typeof isSaved === "boolean") return { kind: isSaved ? "saved" : "stale" };
+    pending.overdueAt = now;
     const retries = this.#retry(pending, scope, performance.now() + RETRY_FOR_MS, false);
-    onRetries(retries);
-    if (isKept)
+    if (wasKept || this.#keep(pending))
       retries.then(() => this.#retry(pending, detachedScope(), pending.expiresAt, true)).catch(ignore);
-    return undefined;
+    return { kind: "unsaved", retries };
   }
 
   has(key: string): boolean {
     return this.#byKey.has(key);
   }
 
-  /** Tries to save this key's result now. */
+  /** Tries to save this key's result now, if it is overdue. */
   async flush(key: string, scope: CallScope): Promise<void> {
     const pending = this.#byKey.get(key);
-    if (!pending) return;
+    if (!pending || performance.now() < pending.overdueAt) return;
     if (pending.expiresAt <= performance.now()) this.#forget(pending);
     else if (pending.sendsInFlight === 0 || pending.bytes <= SMALL_BYTES) await this.#send(pending, scope);
   }
@@ -102,9 +104,11 @@ class PendingSaves {
 
   #keep(pending: Pending): boolean {
     const fits = (): boolean => this.#byKey.size < MAX_SAVES && this.#bytes + pending.bytes <= MAX_BYTES;
-    // On Workers the retries end with their request, and leave the result here.
-    if (!fits())
-      for (const old of this.#byKey.values()) if (old.expiresAt <= performance.now()) this.#forget(old);
+    // On Workers the retries end with their request, and leave the result here. The oldest come first.
+    for (const old of this.#byKey.values()) {
+      if (old.expiresAt > performance.now()) break;
+      this.#forget(old);
+    }
     const { key } = pending.save.claim;
     if (!fits() || this.#byKey.has(key)) return false;
     this.#byKey.set(key, pending);
@@ -140,9 +144,13 @@ class PendingSaves {
   }
 
   async #retry(pending: Pending, scope: CallScope, endsAt: number, isDetached: boolean): Promise<void> {
-    // Where calls are rationed, the few that are left have to cover more time.
-    const isRationed = scope.budget.callsLeft < Infinity;
-    const delay = backoff({ base: isRationed ? 500 : 100, cap: isRationed ? 10_000 : 2000, jitter: "equal" });
+    // Where calls are limited, the few that are left have to cover more time.
+    const hasFewCalls = scope.budget.callsLeft < Infinity;
+    const delay = backoff({
+      base: hasFewCalls ? 500 : 100,
+      cap: hasFewCalls ? 10_000 : 2000,
+      jitter: "equal",
+    });
     let wasWoken = false;
     for (let attempt = 1; !pending.isDone && performance.now() < endsAt; attempt++) {
       // A save that fails although other calls succeed must not be sent after each of those.
@@ -168,31 +176,4 @@ class PendingSaves {
       if (canBeWoken) this.#sleepers.add(wake);
     });
   }
-}
-
-const byStore = new WeakMap<Store, PendingSaves>();
-
-export function pendingSaves(store: Store): PendingSaves {
-  let saves = byStore.get(store);
-  if (!saves) {
-    saves = new PendingSaves(store);
-    byStore.set(store, saves);
-  }
-  return saves;
-}
-
-/** Admits a ticket with a claim. A key whose result this process holds is never abandoned, or taken over. */
-export async function admitClaim(store: Store, ticket: Ticket, scope: CallScope): Promise<Admission> {
-  const saves = pendingSaves(store);
-  const claim = ticket.claim as Claim;
-  if (saves.has(claim.key)) await saves.flush(claim.key, scope);
-  const isHeldHere = saves.has(claim.key);
-  const admission = await store.admit(
-    isHeldHere ? { ...ticket, claim: { ...claim, rerun: false } } : ticket,
-    scope,
-  );
-  saves.wake();
-  return isHeldHere && admission.verdict.kind === "abandoned"
-    ? { ...admission, verdict: { kind: "running" } }
-    : admission;
 }

@@ -1,25 +1,28 @@
 import { backoff } from "../../async/backoff.ts";
-import { type SingleFlight, singleFlight } from "../../async/single-flight.ts";
+import type { SingleFlight } from "../../async/single-flight.ts";
 import { sleep } from "../../async/sleep.ts";
+import type { RecordView } from "../../idempotency/record.ts";
 import { type CallScope, reportFailure } from "../call-scope.ts";
-import type { RecordView, Store } from "../store.ts";
+import type { Store } from "../store.ts";
 import { LAST_CALLS } from "./budget.ts";
 
-const polls = new WeakMap<Store, SingleFlight>();
+export interface RecordWait {
+  /** When to stop waiting, by `performance.now()`. */
+  endsAt: number;
+  signal: AbortSignal;
+}
 
 /**
- * Polls a running record until it is something else, and gives it. Gives nothing if `endsAt` comes first, the
- * store fails or the signal aborts. The waiters of one process share each poll.
+ * Polls a running record until it is in another state, and returns it. Returns `undefined` if the wait ends first or
+ * the store fails. Waiters with the same `share` make each poll together.
  */
 export async function awaitRecord(
   store: Store,
+  share: SingleFlight,
   key: string,
-  endsAt: number,
-  signal: AbortSignal,
+  { endsAt, signal }: RecordWait,
   scope: CallScope,
 ): Promise<RecordView | undefined> {
-  const share = polls.get(store) ?? singleFlight();
-  polls.set(store, share);
   const delay = backoff({ base: 25, cap: 500, jitter: "equal" });
 
   for (let attempt = 1; ; attempt++) {

@@ -4,14 +4,16 @@
  * Only time, a refund or a reset can turn a refusal into an admission. An entry ends with the true wait, a
  * refund or reset made here ends it at once, and one made elsewhere is noticed within `MAX_AGE_MS`.
  */
+
+import type { Check } from "../../limits/algorithms/algorithm.ts";
 import { BoundedMap } from "../../support/bounded-map.ts";
-import type { Admission, Check, Store } from "../store.ts";
+import type { AdmitResult, Store } from "../store.ts";
 
 const MAX_AGE_MS = 1000;
 const MAX_ENTRIES = 10_000;
 
-interface Entry {
-  admission: Admission;
+interface CachedRefusal {
+  result: AdmitResult;
   /** The value of `clearings` when the store was asked. */
   version: number;
   receivedAt: number;
@@ -25,25 +27,25 @@ function signature(checks: readonly Check[]): string {
     .join("\n");
 }
 
-function aged({ admission, receivedAt }: Entry, now: number): Admission {
+function aged({ result, receivedAt }: CachedRefusal, now: number): AdmitResult {
   const less = (ms: number): number => Math.max(0, ms - (now - receivedAt));
-  const decisions = admission.decisions.map((decision) => ({
+  const decisions = result.decisions.map((decision) => ({
     ...decision,
     resetMs: less(decision.resetMs),
     retryAfterMs: less(decision.retryAfterMs),
   }));
-  return { ...admission, decisions, at: admission.at + now - receivedAt };
+  return { ...result, decisions, at: result.at + now - receivedAt };
 }
 
 export function withRefusalCache(store: Store): Store {
-  const entries = new BoundedMap<Entry>(MAX_ENTRIES);
+  const entries = new BoundedMap<CachedRefusal>(MAX_ENTRIES);
   /** For each counter, the value of `clearings` after its latest refund or reset. */
   const cleared = new BoundedMap<number>(MAX_ENTRIES);
   let clearings = 0;
   /** While no entry is live, which is most of the time, nothing is looked up. */
   let latestExpiry = 0;
 
-  function recall(checks: readonly Check[], now: number): Admission | undefined {
+  function recall(checks: readonly Check[], now: number): AdmitResult | undefined {
     const entry = now < latestExpiry ? entries.get(signature(checks)) : undefined;
     if (!entry || now >= entry.expiresAt || now < entry.receivedAt) return undefined;
     const isCleared =
@@ -67,14 +69,14 @@ export function withRefusalCache(store: Store): Store {
       const cached = recall(checks, sentAt);
       if (cached) return cached;
 
-      const admission = await store.admit(ticket, scope);
-      if (admission.verdict.kind === "limited") {
-        const waits = admission.decisions.map((decision) => decision.retryAfterMs || Infinity);
+      const result = await store.admit(ticket, scope);
+      if (result.verdict.kind === "limited") {
+        const waits = result.decisions.map((decision) => decision.retryAfterMs || Infinity);
         const expiresAt = sentAt + Math.min(MAX_AGE_MS, ...waits);
         latestExpiry = Math.max(latestExpiry, expiresAt);
-        entries.set(signature(checks), { admission, version, receivedAt: store.now(), expiresAt });
+        entries.set(signature(checks), { result, version, receivedAt: store.now(), expiresAt });
       }
-      return admission;
+      return result;
     },
     refund: (checks, chargedAt, scope) =>
       clearing(

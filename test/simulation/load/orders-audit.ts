@@ -1,7 +1,5 @@
 /** Holds the guard to its promises under load, from what handlers, clients and `onEvent` can see. */
 
-/** A result is sent once, and once more if its script has to follow. */
-const MAX_SENDS = 2;
 /** A response is stored in base64. */
 const STORED_BYTES_PER_BYTE = 4 / 3;
 /** Room for the scripts' sources and all the small calls. */
@@ -64,7 +62,7 @@ export function createOrderAudit(world, condition, { limit }) {
 
     uploaded(bytes) {
       if (bytesPerSecond === Infinity) return;
-      const allowed = runs.size * responseBytes * STORED_BYTES_PER_BYTE * MAX_SENDS + OTHER_BYTES;
+      const allowed = runs.size * responseBytes * STORED_BYTES_PER_BYTE + OTHER_BYTES;
       check(bytes <= allowed, "a result is sent about once", `${runs.size} results took ${bytes} bytes`);
     },
 

@@ -1,7 +1,10 @@
 /**
- * Calls to Redis without the `Request`, the `Response` and the web streams that are most of what `fetch` costs.
+ * On Node, calls to Redis without the `Request`, the `Response` and the web streams that are most of what `fetch` costs.
  * They go to the dispatcher beneath it, so its connections, proxy settings and diagnostics channels still apply.
+ * Wherever that dispatcher is not found, or `fetch` is not Node's own, the call is an ordinary `fetch`.
  */
+import { concatBytes } from "@noble/hashes/utils.js";
+import { type Bytes, encodeUtf8 } from "../../../support/bytes.ts";
 import { startCountdown } from "../../../support/countdown.ts";
 import { type Endpoint, type Post, postByFetch } from "./post.ts";
 
@@ -16,7 +19,7 @@ interface Dispatcher {
 let lastFetch: unknown;
 let isNodesFetch = false;
 
-/** Gives nothing once `fetch` has been replaced, since a mock or a tracer expects to see every call. */
+/** Returns `undefined` once `fetch` has been replaced, since a mock or a tracer expects to see every call. */
 function findDispatcher(): Dispatcher | undefined {
   if (fetch !== lastFetch) {
     lastFetch = fetch;
@@ -25,9 +28,12 @@ function findDispatcher(): Dispatcher | undefined {
   return isNodesFetch ? (globalThis as { [DISPATCHER]?: Dispatcher })[DISPATCHER] : undefined;
 }
 
+export function canDispatch(): boolean {
+  return findDispatcher() !== undefined;
+}
+
 /** Each endpoint's URL, or null if it is left to `fetch`: it is invalid, redirects, or compresses when told not to. */
 const targets = new WeakMap<Endpoint, URL | null>();
-const decoder = new TextDecoder();
 
 function targetOf(endpoint: Endpoint): URL | null | undefined {
   if (!targets.has(endpoint))
@@ -36,13 +42,13 @@ function targetOf(endpoint: Endpoint): URL | null | undefined {
 }
 
 /** A dispatcher that retries would send a string again, and a check that is sent twice is charged twice. */
-async function* sendOnce(body: Buffer): AsyncGenerator<Buffer> {
+async function* sendOnce(body: Bytes): AsyncGenerator<Bytes> {
   yield body;
 }
 
 function toRequest(endpoint: Endpoint, target: URL, text: string, { isMockActive }: Dispatcher): object {
   const { origin, pathname, search } = target;
-  const bytes = Buffer.from(text);
+  const bytes = encodeUtf8(text);
   // A request that names no encoding accepts any.
   const headers = { ...endpoint.headers, "accept-encoding": "identity", "content-length": `${bytes.length}` };
   // undici's mocks match on a string, and `fetch` gives them one too.
@@ -50,13 +56,20 @@ function toRequest(endpoint: Endpoint, target: URL, text: string, { isMockActive
   return { origin, path: pathname + search, method: "POST", headers, body };
 }
 
-export const post: Post = (endpoint, body, hangUpMs) => {
+/** `chunks` are the body as it came, so a proxy that compresses although it was told not to has to be undone. */
+function toText(chunks: Bytes[], encoding: string | undefined): string | Promise<string> {
+  if (encoding !== "gzip" && encoding !== "deflate") return new TextDecoder().decode(concatBytes(...chunks));
+  return new Response(new Blob(chunks).stream().pipeThrough(new DecompressionStream(encoding))).text();
+}
+
+export const postByDispatcher: Post = (endpoint, body, hangUpMs) => {
   const dispatcher = findDispatcher();
   const target = targetOf(endpoint);
   if (!dispatcher || !target) return postByFetch(endpoint, body, hangUpMs);
 
   return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
+    const chunks: Bytes[] = [];
+    let encoding: string | undefined;
     let status = 0;
     let hangUp: (() => void) | undefined;
     let isLate = false;
@@ -71,13 +84,16 @@ export const post: Post = (endpoint, body, hangUpMs) => {
         if (isLate) abort();
         hangUp = abort;
       },
-      onHeaders(code: number, namesAndValues: Buffer[]) {
+      onHeaders(code: number, namesAndValues: object[]) {
         status = code;
-        if (namesAndValues.some((field) => /^content-encoding$/i.test(`${field}`)))
+        const at = namesAndValues.findIndex((field) => /^content-encoding$/i.test(`${field}`));
+        if (at >= 0) {
+          encoding = `${namesAndValues[at + 1]}`;
           targets.set(endpoint, null);
+        }
         return true;
       },
-      onData(chunk: Buffer) {
+      onData(chunk: Bytes) {
         chunks.push(chunk);
         return true;
       },
@@ -86,9 +102,8 @@ export const post: Post = (endpoint, body, hangUpMs) => {
         // These two ask for the same call at another address, so it has not been applied.
         const isMoved = status === 307 || status === 308;
         if (isMoved) targets.set(endpoint, null);
-        resolve(
-          isMoved ? postByFetch(endpoint, body, hangUpMs) : [status, decoder.decode(Buffer.concat(chunks))],
-        );
+        const readReply = async (): ReturnType<Post> => [status, await toText(chunks, encoding)];
+        resolve(isMoved ? postByFetch(endpoint, body, hangUpMs) : readReply());
       },
       onError(cause: unknown) {
         stopCountdown();

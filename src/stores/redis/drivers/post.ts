@@ -1,4 +1,4 @@
-/** The one HTTP call that a remote store makes. */
+/** The one HTTP call that the REST protocol needs. */
 import { startCountdown } from "../../../support/countdown.ts";
 
 export interface Endpoint {
@@ -6,7 +6,7 @@ export interface Endpoint {
   readonly headers: Record<string, string>;
 }
 
-/** Sends a body once, and gives the whole response. It fails as `fetch` does, with the system's error as `cause`. */
+/** Sends a body once, and returns the whole response. It fails as `fetch` does, with the system's error as `cause`. */
 export type Post = (
   endpoint: Endpoint,
   body: string,

@@ -4,8 +4,8 @@
  */
 import { EdgewardError } from "../../../support/errors.ts";
 import { describeStatus } from "../failures.ts";
-import type { Credentials, Send } from "./http.ts";
-import { type Endpoint, postByFetch } from "./post.ts";
+import type { Credentials, SendPipeline } from "./http.ts";
+import type { Endpoint, Post } from "./post.ts";
 
 function requireCredential(name: string, value: unknown, pattern: RegExp, rule: string): string {
   const text = typeof value === "string" ? value.trim() : "";
@@ -25,7 +25,7 @@ function parse(text: string): { error?: unknown } | null {
   }
 }
 
-export function sendByRest(credentials: Credentials): Send {
+export function sendByRest(credentials: Credentials, post: Post): SendPipeline {
   const url = requireCredential(
     "url",
     credentials.url,
@@ -38,7 +38,7 @@ export function sendByRest(credentials: Credentials): Send {
     headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
   };
 
-  return async (commands, hangUpMs, post = postByFetch) => {
+  return async (commands, hangUpMs) => {
     const [status, text] = await post(endpoint, JSON.stringify(commands), hangUpMs);
     const body = parse(text);
     if (status > 299 && !body?.error) throw describeStatus(status);

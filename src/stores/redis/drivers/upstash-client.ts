@@ -1,6 +1,6 @@
 /** Sends commands through the user's own `@upstash/redis` client. */
 import { invalid } from "../../../support/options.ts";
-import type { Send } from "./http.ts";
+import type { SendPipeline } from "./http.ts";
 import { withSignal } from "./post.ts";
 
 /**
@@ -25,7 +25,7 @@ function withoutResends(requester: Requester): Requester {
   return Object.create(requester, { retry: { value: { ...requester.retry, attempts: 0 } } });
 }
 
-export function sendByClient(client: object): Send {
+export function sendByClient(client: object): SendPipeline {
   const given = (client as { client?: Requester }).client;
   if (!given?.request) invalid("client", "an @upstash/redis client", typeof client);
   const requester = withoutResends(given);

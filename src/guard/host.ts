@@ -1,0 +1,42 @@
+/**
+ * What a framework has to provide. The guard calls nothing else of it, so a new framework is one `Host` and one
+ * `HostRequest`, which are made anew each time that a request enters the middleware. `hosts/fetch` is the smallest.
+ */
+import type { BodySource } from "../http/body.ts";
+import type { HeaderList } from "../http/headers.ts";
+import type { Bytes } from "../support/bytes.ts";
+import type { HandlerOutcome } from "./outcome.ts";
+import type { SharedState } from "./shared-state.ts";
+
+/** How to run the handler, and how to answer. */
+export interface Host<Context> {
+  /** What the user's callbacks are given. */
+  readonly context: Context;
+  /** The same object for each of our middleware that this request passes. Its `state` is for the handler. */
+  readonly shared: SharedState;
+  /** The response headers that outer middleware has already set. They go on our own responses, and are not stored. */
+  readonly outerHeaders: HeaderList;
+  /** Runs all that is mounted inside, and resolves with its real result, even if that comes after a 504. */
+  run(): Promise<HandlerOutcome>;
+  /** Called at the deadline, before the 504 is made. From here nothing that the handler does may reach the client. */
+  detach?(): void;
+  /** Passes the response outwards. It is called at most once. `isRefusal` says that the handler did not run. */
+  respond(response: Response, isRefusal: boolean): void | Promise<void>;
+  /** Keeps the runtime from dropping work that outlasts the response. */
+  waitUntil(work: Promise<unknown>): void;
+  /** The body that a response was made from, if that is known without reading it. */
+  knownBody?(response: Response): string | Bytes | undefined;
+}
+
+/** How to read the request. A timeout alone has no use for this. */
+export interface HostRequest {
+  readonly method: string;
+  readonly url: string;
+  readonly headers: Headers;
+  /** The address of the connection's other end, as the platform vouches for it. */
+  readonly peerAddress: string | undefined;
+  /** The part of the path that an outer framework has taken off `url`. */
+  readonly mountPath: string;
+  /** Called only for a request that may have a key. */
+  openBody(): Promise<BodySource>;
+}

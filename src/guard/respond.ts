@@ -1,0 +1,74 @@
+/** The responses that the guard makes itself, and how any response leaves a middleware. */
+import { type HeaderList, inherit, isEventStream, retryAfterField, withFields } from "../http/headers.ts";
+import { problemResponse, type Refusal } from "../http/problem.ts";
+import { abortsAfterResponse } from "../support/runtime.ts";
+import type { Frame } from "./frame.ts";
+import { discardLate, type Outcome, responseOf, sentOf } from "./outcome.ts";
+
+/** Answers in place of a handler that has not run. */
+export async function refuse<Context>(frame: Frame<Context>, refusal: Refusal): Promise<Outcome> {
+  // The client has had its 504, so there is nobody to tell but the middleware around this one.
+  if (frame.shared.deadline.hasExpired)
+    return { kind: "refused", response: new Response(null, { status: 504 }) };
+  return { kind: "refused", response: await refusalResponse(frame, refusal) };
+}
+
+/** Reports a refusal, and returns its response: ours, or the one from `onRefused`. */
+export async function refusalResponse<Context>(frame: Frame<Context>, refusal: Refusal): Promise<Response> {
+  const { code, status, retryAfterMs } = refusal;
+  frame.emit({ type: "refused", code, status, retryAfterMs, decisions: frame.shared.state.rateLimit });
+  let own: Response | undefined;
+  try {
+    own = await frame.settings.onRefused?.({ ...refusal }, frame.host.context);
+  } catch {
+    frame.warnOfCallback("onRefused");
+  }
+  const needsField = retryAfterMs !== undefined && !own?.headers.has("retry-after");
+  const fields = needsField ? [retryAfterField(retryAfterMs)] : [];
+  // Whether a request without a key is safe to send again after a timeout is for its client to say.
+  const shouldRetry = retryAfterMs !== undefined || (code === "timeout" ? undefined : false);
+  // A copy, since a response with no body may be one that `onRefused` gives out every time.
+  const response = own && !own.body ? new Response(null, own) : own;
+  return withOwnHeaders(frame, response || problemResponse(refusal), fields, shouldRetry);
+}
+
+/** Completes a response that did not come from the handler. */
+export function withOwnHeaders<Context>(
+  { settings, host, shared }: Frame<Context>,
+  response: Response,
+  fields: HeaderList,
+  shouldRetry: boolean | undefined,
+): Response {
+  if (settings.shouldRetryHeaders && shouldRetry !== undefined)
+    fields.push(["Stripe-Should-Retry", `${shouldRetry}`], ["X-Should-Retry", `${shouldRetry}`]);
+  return withFields(inherit(response, host.outerHeaders), fields, shared.hasOrigin);
+}
+
+/**
+ * A middleware's last act. The outcome goes to the middleware around it, and the response, with `fields` added, goes
+ * to the host. If the outcome is an error, it is thrown on.
+ */
+export function finish<Context>(
+  frame: Frame<Context>,
+  outcome: Outcome,
+  fields: HeaderList = [],
+): void | Promise<void> {
+  const { host, parent, shared } = frame;
+  const plain = responseOf(outcome);
+  const response = plain && withFields(plain, fields, shared.hasOrigin);
+  if (!parent) {
+    shared.deadline.responded(() => !!response && isAbortedOnlyByClient(response));
+    if (outcome.kind === "timed-out") discardLate(outcome);
+  } else if (outcome.kind === "refused" || outcome.kind === "timed-out") {
+    parent.inner = { outcome, context: host.context };
+  }
+
+  const sent = sentOf(outcome);
+  if (sent.kind === "threw") throw sent.error;
+  return response && host.respond(response, outcome.kind === "refused");
+}
+
+/** Whether, while this response is being sent, an abort of the request's signal means that the client has left. */
+function isAbortedOnlyByClient(response: Response): boolean {
+  return !abortsAfterResponse() || isEventStream(response) || response.headers.has("transfer-encoding");
+}

@@ -1,0 +1,60 @@
+import { Deadline } from "../core/deadline.ts";
+import type { IdempotencyState } from "../idempotency/claim.ts";
+import type { PolicyDecision } from "../limits/check.ts";
+import { newBudget } from "../stores/resilience/budget.ts";
+import type { RequestCharge } from "./decisions.ts";
+import type { Frame } from "./frame.ts";
+
+/** What a handler can read: `c.var.guard` in Hono, and the second argument under `createGuard`. */
+export interface GuardState {
+  /** Aborts when the work should stop. Pass it to `fetch` and to the database. */
+  readonly signal: AbortSignal;
+  /** The time until `signal` aborts, or `Infinity` if nothing limits it. */
+  remainingMs(): number;
+  /** Each policy's decision on this request. */
+  readonly rateLimit: readonly PolicyDecision[];
+  /** Present if the request has a key. */
+  readonly idempotency?: IdempotencyState | undefined;
+}
+
+class HandlerState implements GuardState {
+  readonly remainingMs: () => number;
+  rateLimit: readonly PolicyDecision[] = [];
+  idempotency: IdempotencyState | undefined;
+  readonly #deadline: Deadline;
+
+  constructor(deadline: Deadline) {
+    this.#deadline = deadline;
+    this.remainingMs = deadline.remainingMs;
+  }
+
+  get signal(): AbortSignal {
+    return this.#deadline.signal;
+  }
+}
+
+/** What a request has only one of, however many of our middleware it passes. */
+export class SharedState {
+  readonly deadline: Deadline;
+  /** All that the handler is shown. */
+  readonly state: HandlerState;
+  readonly budget: { callsLeft: number } = newBudget();
+  /** Whether a browser sent it, and so needs our headers exposed. */
+  readonly hasOrigin: boolean;
+  /** The middleware that are running what is mounted inside them, from the outermost. */
+  readonly runningFrames: Frame<unknown>[] = [];
+  /** The idempotency key, from the moment that it is read. A request with one is safe to retry after a 504. */
+  key: string | undefined;
+  /** What has been charged so far, since a request charges a counter once. */
+  readonly charges: RequestCharge[] = [];
+  /** The decisions that go into the RateLimit fields, and when they were made by the store's clock. */
+  advertised: readonly PolicyDecision[] = [];
+  decidedAt = 0;
+
+  /** `clientSignal` returns the signal that aborts when the client goes away. */
+  constructor(clientSignal: () => AbortSignal, hasOrigin: boolean) {
+    this.deadline = new Deadline(clientSignal);
+    this.state = new HandlerState(this.deadline);
+    this.hasOrigin = hasOrigin;
+  }
+}

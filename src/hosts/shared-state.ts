@@ -1,0 +1,20 @@
+/** How a guard that a handler calls finds the claim around it, when all that the two share is a `Request`. */
+import { SharedState } from "../guard/shared-state.ts";
+
+/** A property and not a WeakMap, whose entries would outlive every minor collection with all that they hold. */
+const SHARED = Symbol();
+
+type MarkedRequest = Request & { [SHARED]?: SharedState };
+
+/**
+ * Call before the handler runs. Only a request with a claim is marked, which is a copy or a server's own, because a
+ * caller may send one `Request` object several times.
+ */
+export function markIfClaimed(request: MarkedRequest, shared: SharedState): void {
+  if (shared.state.idempotency) request[SHARED] = shared;
+}
+
+export function sharedStateOf(request: MarkedRequest): SharedState {
+  // Origin is read now, since Deno closes a request's headers once it is answered.
+  return request[SHARED] ?? new SharedState(() => request.signal, request.headers.has("origin"));
+}

@@ -1,0 +1,68 @@
+/**
+ * Makes a store of a backend whose calls can be slow, lost or unanswered. It adds a deadline, resends where they are
+ * safe, a breaker, the call budget and a cache of refusals, and undoes what a call that was given up may have taken.
+ * The local fallback, pending saves and shared polls are added above any wrapper of the user's: see `managed.ts`.
+ */
+import type { StoreBackend } from "./backend.ts";
+import { GLOBAL, subjectKey, subjectOfKey } from "./keys.ts";
+import type { CallTarget } from "./resilience/breaker.ts";
+import { type CallOptions, createCaller } from "./resilience/caller.ts";
+import { withRefusalCache } from "./resilience/refusal-cache.ts";
+import { admitOrUndo } from "./resilience/stray-sends.ts";
+import type { Store, Ticket } from "./store.ts";
+
+export interface CreateStoreOptions {
+  /** The deadline of a call, resends included. */
+  timeoutMs: number;
+}
+
+export function createStore(backend: StoreBackend, { timeoutMs }: CreateStoreOptions): Store {
+  const call = createCaller(timeoutMs);
+
+  /** A global counter is in every caller's ticket, so it says least about whose call has failed. */
+  function targetOf({ claim, checks }: Pick<Ticket, "claim" | "checks">): CallTarget {
+    const everyone = subjectKey(backend.prefix, GLOBAL);
+    const key = claim?.key ?? (checks.find((check) => !check.key.startsWith(everyone)) ?? checks[0])?.key;
+    return { key, caller: key && subjectOfKey(key) };
+  }
+  const about = (ticket: Pick<Ticket, "claim" | "checks">): CallOptions => ({
+    target: () => targetOf(ticket),
+  });
+  const aboutKey = (key: string): CallOptions => ({ target: () => ({ key, caller: subjectOfKey(key) }) });
+
+  const store: Store = withRefusalCache({
+    prefix: backend.prefix,
+    home: backend.home,
+    now: () => backend.now(),
+
+    admit(ticket, scope) {
+      // A claim's token lets the backend recognise a repeat, but a check that counts replays is charged each time.
+      const kind = ticket.claim && !ticket.checks.some((check) => check.countReplays) ? "repeatable" : "once";
+      return admitOrUndo({ store, backend, ticket, scope }, (send, onDoubt) =>
+        call(kind, scope, send, { target: () => targetOf(ticket), onDoubt }),
+      );
+    },
+    renew: (ticket, extraMs, scope) =>
+      call("lease", scope, (sent) => backend.renew(ticket, extraMs, sent), about(ticket)),
+    settle: (token, claim, attempt, payload, scope) =>
+      call(
+        "save",
+        scope,
+        (sent) => backend.settle(token, claim, attempt, payload, sent),
+        aboutKey(claim.key),
+      ),
+    release: (ticket, scope) =>
+      call(ticket.claim ? "save" : "lease", scope, (sent) => backend.release(ticket, sent), about(ticket)),
+    refund: (checks, chargedAt, scope) =>
+      call("once", scope, (sent) => backend.refund(checks, chargedAt, sent), about({ checks })),
+    reset: (key, scope) => call("once", scope, (sent) => backend.reset(key, sent), aboutKey(key)),
+    inspect: (key, resolution, scope) =>
+      call(
+        resolution ? "once" : "repeatable",
+        scope,
+        (sent) => backend.inspect(key, resolution, sent),
+        aboutKey(key),
+      ),
+  });
+  return store;
+}

@@ -1,0 +1,85 @@
+/**
+ * What this process remembers about a store: the counters that stand in for it, the results that it has not taken
+ * yet, and the polls that waiting requests share. The engine calls every store through this.
+ *
+ * It lies above `Store`, and not inside `createStore`, because users wrap stores and write their own. Those get the
+ * same care, and a wrapper sees every call, retries and polls included.
+ */
+import { singleFlight } from "../async/single-flight.ts";
+import type { RecordView } from "../idempotency/record.ts";
+import type { Check } from "../limits/algorithms/algorithm.ts";
+import type { CallScope } from "./call-scope.ts";
+import { LocalCounters } from "./resilience/fallback.ts";
+import { PendingSaves, type Save, type SaveResult } from "./resilience/pending-saves.ts";
+import { awaitRecord, type RecordWait } from "./resilience/polls.ts";
+import type { AdmitResult, Counters, Store, Ticket } from "./store.ts";
+
+export class ManagedStore {
+  /** Where limits are counted while the store is away. Routes that share a counter there share it here too. */
+  readonly fallback: LocalCounters;
+  /** Only a whole `Store` is ever given a claim. */
+  readonly #store: Store;
+  readonly #saves: PendingSaves;
+  readonly #polls = singleFlight();
+
+  constructor(store: Counters) {
+    this.#store = store as Store;
+    this.#saves = new PendingSaves(this.#store);
+    this.fallback = new LocalCounters(() => store.now());
+  }
+
+  /** A key whose result this process holds is never reported as abandoned, or taken over. */
+  async admit(ticket: Ticket, scope: CallScope): Promise<AdmitResult> {
+    const { claim } = ticket;
+    if (claim && this.#saves.has(claim.key)) await this.#saves.flush(claim.key, scope);
+    const isHeldHere = claim && this.#saves.has(claim.key);
+    const sent = isHeldHere ? { ...ticket, claim: { ...claim, rerun: false } } : ticket;
+    const result = await this.#store.admit(sent, scope);
+    if (claim) this.#saves.wake();
+    if (!ticket.peek) this.fallback.observe(ticket, result);
+    return isHeldHere && result.verdict.kind === "abandoned"
+      ? { ...result, verdict: { kind: "running" } }
+      : result;
+  }
+
+  awaitRecord(key: string, wait: RecordWait, scope: CallScope): Promise<RecordView | undefined> {
+    return awaitRecord(this.#store, this.#polls, key, wait, scope);
+  }
+
+  renew(ticket: Ticket, extraMs: number, scope: CallScope): Promise<boolean> {
+    return this.#store.renew(ticket, extraMs, scope);
+  }
+
+  save(save: Save, scope: CallScope): Promise<SaveResult> {
+    return this.#saves.save(save, scope);
+  }
+
+  /** Gives up the ticket's claim and permits, and makes its refund if that ends the claim. */
+  async release(ticket: Ticket, scope: CallScope): Promise<void> {
+    const { refund = [] } = ticket;
+    this.fallback.forgetRefusals(refund);
+    const chargedAt = await this.#store.release(ticket, scope);
+    // A store of the user's own may not know of `ticket.refund`.
+    if (chargedAt !== undefined && refund.length > 0) await this.refund(refund, chargedAt, scope);
+  }
+
+  refund(checks: readonly Check[], chargedAt: number | undefined, scope: CallScope): Promise<void> {
+    this.fallback.forgetRefusals(checks);
+    return this.#store.refund(checks, chargedAt, scope);
+  }
+
+  async reset(key: string, scope: CallScope): Promise<void> {
+    await Promise.all([this.fallback.reset(key), this.#store.reset(key, scope)]);
+  }
+}
+
+const managedStores = new WeakMap<Counters, ManagedStore>();
+
+export function managed(store: Counters): ManagedStore {
+  let known = managedStores.get(store);
+  if (!known) {
+    known = new ManagedStore(store);
+    managedStores.set(store, known);
+  }
+  return known;
+}

@@ -1,0 +1,91 @@
+/** The smallest backend: each operation reads its tables, applies the pure rules, and writes the result. */
+import {
+  examineRecord,
+  finishRecord,
+  isTakenOver,
+  releaseRecord,
+  renewRecord,
+  resolveRecord,
+  viewRecord,
+} from "../../idempotency/record.ts";
+import type { Store } from "../store.ts";
+import type { MemoryCounters } from "./counters.ts";
+import type { MemoryRecords } from "./records.ts";
+
+/** No operation waits between its reads and its writes, which makes each one atomic. */
+export function memoryBackend(
+  prefix: string,
+  counters: MemoryCounters,
+  records: MemoryRecords,
+): Store<unknown> {
+  const { now } = counters;
+  return {
+    prefix,
+    home: counters,
+    now,
+
+    async admit(ticket) {
+      const { token, claim } = ticket;
+      if (!claim) return counters.admit(ticket);
+      const at = now();
+      if (records.isReleased(token, claim, at))
+        return { ...counters.decide(ticket, at, () => false), verdict: { kind: "released" } };
+
+      const record = records.get(claim.key, at);
+      if (!record) records.requireRoom(at);
+      const { verdict, taken, chargedAt } = examineRecord(record, token, claim, at);
+      const isAnsweredByRecord = verdict.kind !== "admitted";
+      const result = counters.decide(
+        ticket,
+        at,
+        (check) => !!taken || (isAnsweredByRecord && check.countReplays),
+      );
+      if (result.verdict.kind === "limited") return result;
+      if (taken && !ticket.peek) records.put(claim.key, taken);
+      return { ...result, verdict, chargedAt };
+    },
+
+    async renew(ticket, extraMs) {
+      const { token, claim } = ticket;
+      if (claim) {
+        const at = now();
+        const record = records.get(claim.key, at);
+        if (records.isReleased(token, claim, at) || isTakenOver(record, token)) return false;
+        if (record?.state === "running") records.put(claim.key, renewRecord(record, claim, extraMs, at));
+      }
+      return counters.renew(ticket, extraMs);
+    },
+
+    async settle(token, claim, attempt, payload) {
+      const at = now();
+      const record = records.get(claim.key, at);
+      if (isTakenOver(record, token)) return false;
+      records.put(claim.key, finishRecord(record, { token, claim, attempt, payload }, at));
+      return true;
+    },
+
+    async release(ticket) {
+      const { token, claim, refund = [] } = ticket;
+      counters.release(ticket);
+      if (!claim) return undefined;
+      const at = now();
+      records.markReleased(token, claim, at);
+      const record = records.get(claim.key, at);
+      if (record?.state !== "running" || isTakenOver(record, token)) return undefined;
+      records.put(claim.key, releaseRecord(record));
+      if (refund.length === 0) return record.chargedAt;
+      await counters.refund(refund, record.chargedAt);
+      return undefined;
+    },
+
+    async inspect(key, resolution) {
+      const at = now();
+      const record = records.get(key, at);
+      if (record && resolution) records.put(key, resolveRecord(record, resolution, at));
+      return viewRecord(record, at);
+    },
+
+    refund: (checks, chargedAt) => counters.refund(checks, chargedAt),
+    reset: (key) => counters.reset(key),
+  };
+}

@@ -1,0 +1,19 @@
+/** How commands reach Redis. Everything above a driver (scripts, batches, deadlines) is the same for all of them. */
+
+export type RedisCommand = readonly (string | number)[];
+
+/** What Redis answered to one command. */
+export interface RedisReply {
+  result?: unknown;
+  error?: string;
+}
+
+export interface RedisDriver {
+  /**
+   * Sends the commands in order, once, and returns a reply for each. It rejects with a `StoreError`. The caller has
+   * given up by `hangUpMs`, so that is when to free the connection.
+   */
+  send(commands: readonly RedisCommand[], hangUpMs: number): Promise<RedisReply[]>;
+  /** Whether a round trip costs this process so little that a small batch is worth sending early. */
+  isCheap(): boolean;
+}
