@@ -102,12 +102,13 @@ export class Reservation<C extends Check = Check> {
    */
   async settle(result?: ClaimResult): Promise<Settlement> {
     let settlement: Settlement = "released";
-    if (this.#isUnused || !this.#leases?.ticket.claim) await this.#release([]);
-    else
-      [settlement] = await Promise.all([
-        this.#save(this.#leases, result),
-        this.#releasePermits(this.#leases),
-      ]);
+    if (this.#isUnused || !this.#leases?.ticket.claim) {
+      await this.#release([]);
+    } else {
+      const releasing = this.#releasePermits(this.#leases);
+      settlement = await this.#save(this.#leases, result);
+      await releasing;
+    }
     this.#stopProtecting();
     return settlement;
   }

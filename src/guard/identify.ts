@@ -84,7 +84,7 @@ async function identifyKeyed<Context>(
     fingerprint = await fingerprintValue(await options.fingerprint(frame.host.context));
   else if (options.fingerprint !== false)
     fingerprint = await fingerprintRequest(request, body, request.mountPath);
-  return toIntent(checks, { ...named, fingerprint }, upload);
+  return toIntent(checks, { owner: named.owner, key: named.key, fingerprint }, upload);
 }
 
 function toIntent<Context>(checks: PolicyCheck<Context>[], keyed?: Keyed, upload?: Upload): Intent<Context> {

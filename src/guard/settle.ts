@@ -38,7 +38,9 @@ export async function settle<Context>(
   const calls = Promise.all([beforeSending, response && refundUncounted(frame, reservation, response)]);
   // A finished response is worth more than a 504, even if its save has yet to be confirmed.
   if (!(await frame.shared.deadline.waitUnlessDue(calls))) frame.waitUntil(calls);
-  return response && "response" in outcome ? { ...outcome, response } : outcome;
+  return response && response !== responseOf(outcome) && "response" in outcome
+    ? { ...outcome, response }
+    : outcome;
 }
 
 async function settleClaim<Context>(

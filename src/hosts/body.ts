@@ -10,7 +10,7 @@ export interface BodyReader extends Pick<BodySource, "headers" | "read" | "wasCu
   putBack?: ((bytes: Bytes) => void) | undefined;
 }
 
-function streamReader(message: Request | Response): Pick<BodyReader, "read"> {
+function streamReader(message: Request | Response): Pick<BodyReader, "read" | "putBack"> {
   let reader: ReadableStreamDefaultReader<string | Bytes> | undefined;
   return {
     async read(take) {
@@ -27,9 +27,11 @@ function streamReader(message: Request | Response): Pick<BodyReader, "read"> {
 
 export function bodyReader(message: Request | Response, platform: Platform): BodyReader {
   const { headers } = message;
+  const { read, putBack } = shortcutsOf(platform)?.readRequest(message) ?? streamReader(message);
   return {
     headers,
-    ...(shortcutsOf(platform)?.readRequest(message) ?? streamReader(message)),
+    read,
+    putBack,
     wasCutShort(size) {
       if (hasBrokenOff(platform)) return true;
       // Middleware may shorten a body too, but not with its client gone.

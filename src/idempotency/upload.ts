@@ -3,7 +3,8 @@ import { type BodySource, declaredLength, type RequestBody } from "../http/body.
 import type { Refusal } from "../http/problem.ts";
 import { ByteBuffer } from "../support/byte-buffer.ts";
 import { startCountdown } from "../support/countdown.ts";
-import { EdgewardError } from "../support/errors.ts";
+import { EdgewardError, ignore } from "../support/errors.ts";
+import { nextTurn } from "../support/runtime.ts";
 import { ROOM_LEASE_MS, type Room, type UploadBounds, UploadBudget } from "./upload-budget.ts";
 
 /** A body up to this size is read at once, and needs no room in the budget. */
@@ -147,7 +148,8 @@ export class Upload {
   /** An upload stalls when nothing arrives for `idleMs` or, while others wait for its room, next to nothing. */
   #unlessStalled(reading: Promise<boolean>): Promise<boolean> {
     return new Promise((resolve, reject) => {
-      let stopCountdown: () => void;
+      let isReading = true;
+      let stopCountdown = ignore;
       const watch = (sizeBefore: number): void => {
         stopCountdown = startCountdown(this.#settings.idleMs, () => {
           const leastBytes = this.#room && budget.isWaitingFor(this.#uploader.name()) ? SMALL_BODY_BYTES : 1;
@@ -156,17 +158,14 @@ export class Upload {
           resolve(false);
         });
       };
-      watch(this.#received.length);
-      reading.then(
-        (hasEnded) => {
-          stopCountdown();
-          resolve(hasEnded);
-        },
-        (error) => {
-          stopCountdown();
-          reject(error);
-        },
-      );
+      const stop = (): void => {
+        isReading = false;
+        stopCountdown();
+      };
+      // Most bodies came with their headers, and are read before they need a timer.
+      nextTurn(() => isReading && watch(this.#received.length));
+      reading.then(stop, stop);
+      reading.then(resolve, reject);
     });
   }
 

@@ -4,6 +4,17 @@ import { IntList } from "./int-list.ts";
 import { BLOCK_BYTES, type Meter, type Steps } from "./pace.ts";
 
 const UNITS_PER_PIECE = 16;
+const SLAB_BYTES = 32 * 1024;
+
+let slab: { buffer: ArrayBuffer; used: number } | undefined;
+
+/** A buffer of its own costs more than parsing a small body does, so small ropes are cut from a shared one. */
+function allocate(bytes: number): Bytes {
+  if (bytes > SLAB_BYTES / 8) return new Uint8Array(bytes);
+  if (!slab || slab.used + bytes > SLAB_BYTES) slab = { buffer: new ArrayBuffer(SLAB_BYTES), used: 0 };
+  slab.used += bytes;
+  return new Uint8Array(slab.buffer, slab.used - bytes, bytes);
+}
 
 /**
  * A text whose pieces can be put in another order without being moved. Sorting an object by moving its members
@@ -19,7 +30,7 @@ export class Rope {
   readonly #successors = new IntList();
 
   constructor(capacity: number) {
-    this.bytes = new Uint8Array(capacity);
+    this.bytes = allocate(capacity);
     this.cut();
   }
 

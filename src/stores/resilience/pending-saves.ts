@@ -33,13 +33,14 @@ export interface Save {
 export type SaveResult = { kind: "saved" | "stale" } | { kind: "unsaved"; retries: Promise<void> };
 
 interface Pending {
-  save: Save;
+  key: string;
+  /** Dropped once it is done with. V8 keeps a Map's deleted entries for a while, and this would keep its request. */
+  save: Save | undefined;
   bytes: number;
   expiresAt: number;
   /** From when a retry of the key sends it again: after a failure, or once the first try has outlasted the lease. */
   overdueAt: number;
   sendsInFlight: number;
-  isDone: boolean;
 }
 
 /** After the first minute, a save no longer keeps its request in memory, and reports nothing. */
@@ -67,12 +68,12 @@ export class PendingSaves {
   async save(save: Save, scope: CallScope): Promise<SaveResult> {
     const now = performance.now();
     const pending = {
+      key: save.claim.key,
       save,
       bytes: save.payload.length,
       expiresAt: now + Math.max(save.claim.ttlMs, save.claim.leaseMs),
       overdueAt: now + save.claim.leaseMs,
       sendsInFlight: 0,
-      isDone: false,
     };
     // It is kept from the start, since a large first try can outlast the claim's lease.
     const wasKept = this.#keep(pending);
@@ -86,7 +87,7 @@ export class PendingSaves {
   }
 
   has(key: string): boolean {
-    return this.#byKey.has(key);
+    return this.#byKey.size > 0 && this.#byKey.has(key);
   }
 
   /** Tries to save this key's result now, if it is overdue. */
@@ -109,7 +110,7 @@ export class PendingSaves {
       if (old.expiresAt > performance.now()) break;
       this.#forget(old);
     }
-    const { key } = pending.save.claim;
+    const { key } = pending;
     if (!fits() || this.#byKey.has(key)) return false;
     this.#byKey.set(key, pending);
     this.#bytes += pending.bytes;
@@ -117,8 +118,8 @@ export class PendingSaves {
   }
 
   #forget(pending: Pending): void {
-    pending.isDone = true;
-    const { key } = pending.save.claim;
+    pending.save = undefined;
+    const { key } = pending;
     const kept = this.#byKey.get(key);
     if (kept !== pending) return;
     this.#byKey.delete(key);
@@ -127,6 +128,7 @@ export class PendingSaves {
 
   async #send(pending: Pending, scope: CallScope): Promise<boolean | StoreError> {
     const { save } = pending;
+    if (!save) return true;
     pending.sendsInFlight++;
     try {
       const isSaved = await this.#store.settle(save.token, save.claim, save.attempt, save.payload, scope);
@@ -152,10 +154,9 @@ export class PendingSaves {
       jitter: "equal",
     });
     let wasWoken = false;
-    for (let attempt = 1; !pending.isDone && performance.now() < endsAt; attempt++) {
+    for (let attempt = 1; pending.save && performance.now() < endsAt; attempt++) {
       // A save that fails although other calls succeed must not be sent after each of those.
       wasWoken = await this.#sleep(delay(attempt), !wasWoken, isDetached);
-      if (pending.isDone) return;
       const result = await this.#send(pending, scope);
       if (result instanceof StoreError && result.reason === "call-budget") return;
     }
