@@ -28,7 +28,7 @@ if (unknown)
   throw new Error(`There is no section "${unknown}". Choose from ${Object.keys(SECTIONS).join(", ")}.`);
 if (spawnSync("wrk", ["--version"]).error)
   throw new Error("The benchmark needs wrk on PATH. On Debian: apt-get install wrk redis-server");
-const rounds = wholeNumber("--rounds", Number(values.rounds), 1, 20);
+const rounds = wholeNumber("--rounds", Number(values.rounds), 1, 100);
 const seconds = wholeNumber("--seconds", Number(values.seconds), 1, 30);
 
 const redis = await startLocalRedis({ engine: "redis-server" });

@@ -119,3 +119,22 @@ it.each([[{}], [true], [Number.NaN], [7n], [2 ** 53], ["u".repeat(4097)]])(
     );
   },
 );
+
+it("shows a handler only the public members of its state, as does Hono", async () => {
+  const membersOf = (object) =>
+    object === Object.prototype
+      ? []
+      : [...Reflect.ownKeys(object), ...membersOf(Object.getPrototypeOf(object))];
+  const show = (state) => Response.json(membersOf(state).map(String).sort());
+  const app = new Hono()
+    .use(idempotency({ store: memoryStore(), user: () => 42 }))
+    .post("*", (c) => show(c.var.guard));
+  for (const response of [await keyed()(post(), (_request, state) => show(state)), await app.fetch(post())])
+    expect(await response.json()).toEqual([
+      "constructor",
+      "idempotency",
+      "rateLimit",
+      "remainingMs",
+      "signal",
+    ]);
+});

@@ -122,6 +122,23 @@ onBothStores((makeStore) => {
     ]);
   });
 
+  it("stores the 410 for a stream whose writer ends it when its signal aborts", async () => {
+    const { api, body, first } = await start(makeStore());
+    body.state.signal.addEventListener("abort", body.end);
+    watch(first);
+    await advance(7000);
+    expect(await outcome(api.post())).toBe("410 idempotency-response-unavailable");
+  });
+
+  it("holds its permit until the stream has been recorded", async () => {
+    const { api, body } = await start(makeStore(), { rateLimit: { concurrency: 1 } });
+    expect(await outcome(api.post({ key: "k2" }))).toBe("429 rate-limited");
+    body.end();
+    await idle();
+    await api.post({ key: "k2" });
+    expect(api.runs).toBe(2);
+  });
+
   it("frees the key of a stream whose writer releases it", async () => {
     const { api, body } = await start(makeStore());
     body.state.idempotency.release();

@@ -1,7 +1,8 @@
 /** What a large body with a key may cost before its request is admitted. */
 import { createGuard, memoryStore } from "edgeward";
+import { rateLimit } from "edgeward/hono";
 import { describe, expect, it } from "vitest";
-import { guarded, outcome } from "../support/app.ts";
+import { guarded, outcome, user } from "../support/app.ts";
 import { onBothStores } from "../support/stores.ts";
 import { advance, idle, useFakeTime } from "../support/time.ts";
 
@@ -95,6 +96,29 @@ it("answers 413 when a callback reads a body that turns out too large", async ()
   expect(await outcome(api.post(upload(MIB, { declared: false }).request))).toBe("413 request-too-large");
 });
 
+it("answers 413 for a body with no length that is too large, though a key function finds no key", async () => {
+  const idempotency = { key: () => undefined, maxRequestBytes: 100 * KIB };
+  const api = guarded({ store: memoryStore(), idempotency }, async (c) =>
+    c.json((await c.req.text()).length),
+  );
+  const send = (size) => api.post(upload(size, { declared: false }).request);
+  expect([await outcome(send(MIB)), await (await send(99 * KIB)).json()]).toEqual([
+    "413 request-too-large",
+    99 * KIB,
+  ]);
+});
+
+it("gives an unread body's 429 the wait of a limit further out", async () => {
+  const store = memoryStore();
+  const outer = rateLimit({ store, user, limit: 2, window: "1h" });
+  const api = guarded({ store, rateLimit: { limit: 1, window: "1m" }, idempotency: true }, undefined, [
+    outer,
+  ]);
+  await api.post();
+  const refused = await api.post({ key: "k2", ...upload(MIB).request });
+  expect([refused.status, Number(refused.headers.get("retry-after")) > 3000]).toEqual([429, true]);
+});
+
 it("gives each callback of createGuard a large body to read", async () => {
   const size = async ({ request }) => (await request.text()).length;
   const guard = createGuard({
@@ -140,6 +164,29 @@ describe("stalled uploads", () => {
     expect(await outcome(api.post({ user: "bob", ...upload(200 * KIB).request }))).toBe("201");
     expect([await answersOf(uploads), api.runs]).toEqual([new Set(["504 timeout", "503 overloaded"]), 2]);
     expect(await outcome(api.post({ user: "mallory", ...upload(200 * KIB).request }))).toBe("201");
+  });
+
+  it("of one user keep nobody waiting under a raised maxRequestBytes", async () => {
+    const api = guarded({ store: memoryStore(), idempotency: { maxRequestBytes: 50 * MIB } });
+    const uploads = stall(api, 3, () => "mallory", 50 * MIB);
+    await idle();
+    expect(await outcome(api.post({ user: "bob", ...upload(200 * KIB).request }))).toBe("201");
+    await answersOf(uploads);
+  });
+
+  it("that wait for their own user's share do not get another's slow upload dropped", async () => {
+    const api = guarded({ store: memoryStore(), idempotency: true });
+    const uploads = stall(api, 50, () => "mallory");
+    const { readable, writable } = new TransformStream();
+    const writer = writable.getWriter();
+    const answer = outcome(api.post({ user: "bob", body: readable }));
+    for (const size of [100 * KIB, ...Array(40).fill(KIB)]) {
+      writer.write(new Uint8Array(size));
+      await advance(1000, 1000);
+    }
+    writer.close();
+    expect(await answer).toBe("201");
+    await answersOf(uploads);
   });
 
   it("of many users hold at most 48 MiB, and a small body still never waits", async () => {

@@ -1,5 +1,5 @@
 /** A Redis that is up must not be taken for one that is down, and no caller's trouble may become another's. */
-import { createLimiter, idempotencyRecords, runOnce } from "edgeward";
+import { createLimiter, idempotencyRecords, memoryStore, runOnce } from "edgeward";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { guarded, outcome } from "../support/app.ts";
 import { digestOnThisThread } from "../support/digest.ts";
@@ -83,6 +83,15 @@ describe("the deadline of a call", () => {
       2,
       [],
     ]);
+  });
+
+  it("fetches a large result once, though its slow call is sent twice", async () => {
+    const api = await warm({}, { timeout: undefined }, bytes(200_000));
+    await api.post();
+    await api.post();
+    const link = holdReplies();
+    redis.server.resetCounts();
+    expect([await link.answer(600, api.post()), trips()]).toEqual(["201 replayed", 3]);
   });
 
   it.each([
@@ -195,6 +204,21 @@ describe("large results", () => {
     );
     const record = await idempotencyRecords(api.store).inspect({ user: "alice", key: "k1" });
     expect((await record.response.arrayBuffer()).byteLength).toBe(300_000);
+  });
+
+  it("just under the size that is fetched apart add at most 64 KiB to another caller's pipeline", async () => {
+    const api = await warm({}, {}, bytes(11_000));
+    await api.post();
+    const send = fetch;
+    const sizes = [];
+    vi.spyOn(globalThis, "fetch").mockImplementation(async (...request) => {
+      const text = await (await send(...request)).text();
+      if (text.includes('"admitted"')) sizes.push(text.length);
+      return new Response(text);
+    });
+    await times(61, (id) => api.post(id === 30 ? { user: "bob" } : {}));
+    expect(sizes).toHaveLength(1);
+    expect(sizes[0]).toBeLessThan(65 * 1024);
   });
 
   it("of one caller wait behind each other, and not in front of another caller's", async () => {
@@ -316,6 +340,23 @@ describe("saves that fail", () => {
       expect([await sendAll(api), api.runs]).toEqual([Array(40).fill("201 replayed"), 40]);
     },
   );
+
+  it("or are still on their way when the lease ends, let no retry run again", async () => {
+    const store = memoryStore();
+    const saving = gate();
+    const slow = {
+      ...store,
+      renew: () => new Promise(() => {}),
+      settle: (...args) => saving.pass().then(() => store.settle(...args)),
+    };
+    const api = guarded({ store: slow, idempotency: { onAbandoned: "rerun" } }, bytes(200_000));
+    const first = api.post();
+    await saving.reached;
+    await vi.advanceTimersByTimeAsync(11_000);
+    expect(await outcome(api.post())).toBe("409 idempotency-key-in-use");
+    saving.open();
+    expect([await outcome(first), await outcome(api.post()), api.runs]).toEqual(["201", "201 replayed", 1]);
+  });
 
   it("reach Redis after an outage of five minutes, with no request to prompt them", async () => {
     const { sendAll, elsewhere } = await outage(300_000);
