@@ -1,6 +1,6 @@
 import { peerAddress } from "../../src/hosts/platform.ts";
 import { checkNames } from "../../src/support/options.ts";
-import { type App, type Fetch, toFetch } from "../shared/app.ts";
+import { type App, type AppFetch, toFetch } from "../shared/app.ts";
 import { checkQueues, type DrivenQueue, logDrainFailure } from "../shared/queues.ts";
 import { type DrainLimits, drainInTurn, toDrainBudget } from "./drains.ts";
 
@@ -16,7 +16,7 @@ export interface WorkerOptions<Env> {
 }
 
 export interface Worker<Env> {
-  fetch: Fetch<Env>;
+  fetch: AppFetch<Env>;
   /** Present when there are queues. */
   scheduled?(controller: unknown, env: Env): Promise<void>;
 }

@@ -14,12 +14,12 @@ export type App<Env = unknown> =
   | { fetch(request: Request, env: never, context: never): Reply }
   | ((request: Request, platform: Platform<Env>) => Reply);
 
-export type Fetch<Env> = (request: Request, env: Env, context: ExecutionContext) => Reply;
+export type AppFetch<Env> = (request: Request, env: Env, context: ExecutionContext) => Reply;
 
 export function toFetch<Env>(
   app: App<Env>,
   addressOf: (request: Request, env: Env) => string | undefined,
-): Fetch<Env> {
+): AppFetch<Env> {
   if (typeof app === "function") {
     return (request, env, context) =>
       app(request, { address: addressOf(request, env), env, waitUntil: (work) => context.waitUntil(work) });

@@ -17,4 +17,9 @@ export {
 export { type FlightOptions, type SingleFlight, singleFlight } from "./single-flight.ts";
 export { type SleepOptions, sleep } from "./sleep.ts";
 export type { Task, TaskContext } from "./task.ts";
-export { type TimeoutOptions, withTimeout } from "./with-timeout.ts";
+export {
+  type WithTimeoutOptions,
+  /** @deprecated Use `WithTimeoutOptions`. In `edgeward/hono`, this name means the options of `timeout`. */
+  type WithTimeoutOptions as TimeoutOptions,
+  withTimeout,
+} from "./with-timeout.ts";

@@ -4,7 +4,7 @@ import { abortable } from "./abortable.ts";
 import { deriveSignal } from "./derive-signal.ts";
 import type { Task } from "./task.ts";
 
-export interface TimeoutOptions<Fallback = never> {
+export interface WithTimeoutOptions<Fallback = never> {
   /** Cancels the work and the wait, with the signal's own reason. */
   signal?: AbortSignal | undefined;
   /** The result if time runs out, even when it is `undefined`. It hides no other failure. */
@@ -25,7 +25,7 @@ export interface TimeoutOptions<Fallback = never> {
 export async function withTimeout<Result, Fallback = never>(
   task: Task<Result>,
   duration: Duration,
-  options: TimeoutOptions<Fallback> = {},
+  options: WithTimeoutOptions<Fallback> = {},
 ): Promise<Result | Fallback> {
   requiredFunction("task", task);
   checkNames("withTimeout's options", options, ["signal", "fallback"]);

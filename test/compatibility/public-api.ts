@@ -128,6 +128,7 @@ export type {
   Task,
   TaskContext,
   TimeoutOptions as PatternsTimeoutOptions,
+  WithTimeoutOptions,
 } from "edgeward/async";
 export type {
   Fetch,
