@@ -18,7 +18,7 @@ export interface RequestListener {
   drain(): Promise<void>;
 }
 
-/** Gives a listener for `node:http`, which is also Express middleware. */
+/** Returns a listener for `node:http`, which is also Express middleware. */
 export function requestListener(app: App<NodeBindings>): RequestListener {
   const fetch = toFetch(app, (_request, { incoming }) => incoming.socket.remoteAddress);
   const pending = new PendingWork();

@@ -92,7 +92,7 @@ export interface Shutdown {
   cutOff?(): void;
 }
 
-/** Gives the server's `close`, which may be called any number of times. */
+/** Returns the server's `close`, which may be called any number of times. */
 export function toClose(settings: ServeSettings, shutdown: Shutdown, signals: Signals): () => Promise<void> {
   let closing: Promise<void> | undefined;
 

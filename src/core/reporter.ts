@@ -5,7 +5,7 @@ const WARN_EVERY_MS = 60_000;
 export type Listener<Event, Context> = (event: Event, context: Context) => unknown;
 
 /**
- * Gives what passes events to the user's listener, which cannot harm the request. With no listener, trouble
+ * Returns a function that passes events to the user's listener, which cannot harm the request. With no listener, trouble
  * goes to the console, store errors at most once a minute. Either way, each kind of warning is given once.
  */
 export function createReporter<Event extends { type: string }, Context>(

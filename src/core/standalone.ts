@@ -17,7 +17,7 @@ type Reporter = (event: StoreEvent, context: undefined) => void;
 /** Kept for each listener, so that throttling holds across calls that are each given their options anew. */
 const reporters = new WeakMap<object, Reporter>();
 
-/** Gives what makes a scope for each operation. */
+/** Returns a function that makes a scope for each operation. */
 export function standaloneScopes({ onEvent, waitUntil }: StandaloneOptions): () => CallScope {
   const listener = optionalFunction("onEvent", onEvent);
   const report: Reporter = reporters.get(listener ?? ignore) ?? createReporter(listener);

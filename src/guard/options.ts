@@ -21,7 +21,7 @@ export type UserId = string | number | null | undefined;
 export interface StoreOptions<Context> extends CommonOptions<Context> {
   /** A store, or a function that is called once per isolate to make one, for Workers bindings. */
   store?: Store | ((context: Context) => Store) | undefined;
-  /** Gives the caller's id, unique across tenants. Null, undefined or `""` means no user. */
+  /** Returns the caller's id, unique across tenants. Null, undefined or `""` means no user. */
   user?: ((context: Context) => UserId | Promise<UserId>) | undefined;
   /** What limits do when the store fails. Default `"local"`. A request with a key always gets a 503. */
   onStoreError?: FailurePolicy | undefined;

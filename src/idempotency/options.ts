@@ -36,7 +36,7 @@ export interface IdempotencyOptions<Context> extends ClaimOptions {
   header?: string | undefined;
   /** Finds the key in place of the header. It may read the body. */
   key?: ((context: Context) => KeyValue | Promise<KeyValue>) | undefined;
-  /** Gives the JSON value by which two requests are the same, or is false to compare nothing. */
+  /** Returns the JSON value by which two requests are the same, or is false to compare nothing. */
   fingerprint?: ((context: Context) => unknown) | false | undefined;
   /** With no timeout, how long a handler runs before its signal aborts. Default 60 s. */
   maxRun?: Duration | undefined;

@@ -3,7 +3,7 @@ import { ByteBuffer } from "../support/byte-buffer.ts";
 import { type Bytes, toBytes } from "../support/bytes.ts";
 import { ignore } from "../support/errors.ts";
 
-type Read = ReadableStreamReadResult<string | Bytes>;
+type ReadResult = ReadableStreamReadResult<string | Bytes>;
 
 export interface Playback {
   /** The client may not see that the body is complete until this resolves. */
@@ -20,7 +20,7 @@ export class Recording {
   readonly #recorded = new ByteBuffer();
   readonly #reader: ReadableStreamDefaultReader<string | Bytes>;
   /** The read that was under way, or had failed, when recording stopped. */
-  #unusedRead: Promise<Read> | undefined;
+  #unusedRead: Promise<ReadResult> | undefined;
   #onProgress: () => void = ignore;
   #end!: (isComplete: boolean) => void;
 

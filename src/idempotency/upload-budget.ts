@@ -66,7 +66,7 @@ export class UploadBudget {
         end();
         this.#grantInTurn();
       };
-      const applicant: Applicant = { user, bytes, bounds, grant: () => end(this.#hold(applicant)) };
+      const applicant: Applicant = { user, bytes, bounds, grant: () => end(this.#occupy(applicant)) };
       const timer = setInterval(
         () => (performance.now() < giveUpAt ? this.#grantInTurn() : giveUp()),
         RECHECK_EVERY_MS,
@@ -85,7 +85,7 @@ export class UploadBudget {
     if (queue.size === 0) this.#queues.delete(applicant.user);
   }
 
-  #hold(applicant: Applicant): Room {
+  #occupy(applicant: Applicant): Room {
     const { user, bytes } = applicant;
     this.#holders.set(applicant, performance.now() + ROOM_LEASE_MS);
     this.#heldByUser.set(user, (this.#heldByUser.get(user) ?? 0) + bytes);

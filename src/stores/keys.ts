@@ -19,7 +19,7 @@ export function checkPrefix(prefix: unknown = "edgeward"): string {
   );
 }
 
-/** A subject comes back request after request, and its digest is the dearest part of a key. */
+/** A subject comes back request after request, and its digest is the costliest part of a key. */
 const tags = /* @__PURE__ */ new BoundedMap<string>(10_000);
 const MAX_CACHED_ID = 128;
 

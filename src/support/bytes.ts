@@ -14,7 +14,7 @@ export function toBytes(data: string | Bytes): Bytes {
   return typeof data === "string" ? encodeUtf8(data) : data;
 }
 
-/** Gives text that encodes to exactly these bytes, a BOM included, or nothing if they are not UTF-8. */
+/** Returns text that encodes to exactly these bytes, a BOM included, or `undefined` if they are not UTF-8. */
 export function decodeUtf8(bytes: Bytes): string | undefined {
   decoder ??= new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
   try {
@@ -24,7 +24,7 @@ export function decodeUtf8(bytes: Bytes): string | undefined {
   }
 }
 
-/** One character for each byte, so that string methods work on any bytes without loss. */
+/** One character for each byte, which is what `btoa` takes. No `TextDecoder` does this: its "latin1" is Windows-1252. */
 export function toBinaryString(bytes: Bytes): string {
   let text = "";
   for (let start = 0; start < bytes.length; start += 8192) {

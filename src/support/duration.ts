@@ -10,7 +10,7 @@ export const MAX_TIMER_MS = 2_073_600_000;
 /** The bound on what only a store has to time: 3,650 days. */
 export const MAX_STORED_MS = 315_360_000_000;
 
-/** Gives whole milliseconds, or throws an error that names the option. */
+/** Returns whole milliseconds, or throws an error that names the option. */
 export function toMs(name: string, value: unknown, minMs = 1, maxMs = MAX_TIMER_MS): number {
   const parts = typeof value === "string" && /^(\d{1,15}(?:\.\d{1,15})?) ?(ms|[smhd])$/.exec(value);
   const ms = parts ? Number(parts[1]) * (UNIT_MS[parts[2] as string] as number) : value;

@@ -9,7 +9,7 @@ import { unsupported } from "./unsupported.ts";
 export interface Database {
   readonly counts: { refusedWrites: number };
   pipeline(commands: readonly Command[], writeRefusal?: WriteRefusal): Promise<Reply[]>;
-  /** Gives one error when the transaction is discarded as a whole. */
+  /** Returns one error when the transaction is discarded as a whole. */
   transaction(commands: readonly Command[], writeRefusal?: WriteRefusal): Promise<Reply[] | Error>;
 }
 

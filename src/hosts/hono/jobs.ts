@@ -18,7 +18,7 @@ export interface AcceptedOptions {
 }
 
 export interface JobRoutesOptions<E extends Env> {
-  /** Gives the caller's id, as it was given to `enqueue`. */
+  /** Returns the caller's id, as it was given to `enqueue`. */
   user(c: Context<E>): JobUser | Promise<JobUser>;
   /** How often a client should ask about an unfinished job. Default 1 s. */
   retryAfter?: Duration | undefined;

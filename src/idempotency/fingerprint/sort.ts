@@ -36,7 +36,7 @@ export function* sortByName(items: IntList, nameByte: NameByte, meter: Meter): S
   }
 }
 
-/** Gives the same order in one step, by comparing whole names. It is quadratic, so it is for a few short ones. */
+/** Sorts into the same order in one step, by comparing whole names. It is quadratic, so it is for a few short ones. */
 export function sortFewByName(items: IntList, nameByte: NameByte, meter: Meter): void {
   for (let index = 1; index < items.length; index++) {
     const item = items.get(index);

@@ -7,8 +7,8 @@
  * which no script looks into. A lease has ended once the key's PTTL has fallen to `idleTtl`, which
  * needs neither TIME nor any caller's clock. The two dates are 0 unless the writer had the `now` option.
  *
- * `parse` gives nothing for no record, and a state of "unreadable" for one in any other format.
- * `write` gives nothing if `onlyIfNew` is set and the key exists.
+ * `parse` returns nil for no record, and a state of "unreadable" for one in any other format.
+ * `write` returns nil if `onlyIfNew` is set and the key exists.
  */
 export const RECORDS = `
 local function parse(text)

@@ -7,7 +7,7 @@ function formatDouble(value: number): string {
   return String(value).replace("Infinity", "inf");
 }
 
-/** Gives what a real Redis sends over RESP2, where maps are flat lists and scores are strings. */
+/** Returns what a real Redis sends over RESP2, where maps are flat lists and scores are strings. */
 function toReply(value: RedisValue): Reply {
   switch (value.kind) {
     case "bulk-string":
