@@ -1,6 +1,7 @@
 /** Reads the body of a Fetch `Request`, and hands it on. */
 import { type BodySource, declaredLength } from "../http/body.ts";
 import { type Bytes, toBytes } from "../support/bytes.ts";
+import { type ChunkResult, pacedReads } from "../support/chunks.ts";
 import { EdgewardError } from "../support/errors.ts";
 import { hasBrokenOff, type Platform } from "./platform.ts";
 import { shortcutsOf } from "./shortcuts.ts";
@@ -11,12 +12,12 @@ export interface BodyReader extends Pick<BodySource, "headers" | "read" | "wasCu
 }
 
 function streamReader(message: Request | Response): Pick<BodyReader, "read" | "putBack"> {
-  let reader: ReadableStreamDefaultReader<string | Bytes> | undefined;
+  let readChunk: (() => Promise<ChunkResult>) | null | undefined;
   return {
     async read(take) {
-      reader ??= message.body?.getReader();
-      while (reader) {
-        const { done, value } = await reader.read();
+      readChunk ??= message.body && pacedReads(message.body.getReader());
+      while (readChunk) {
+        const { done, value } = await readChunk();
         if (done) break;
         if (!take(toBytes(value))) return false;
       }

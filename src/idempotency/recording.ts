@@ -1,9 +1,8 @@
 /** Records a response's body for replay, while the same body goes to the client. */
 import { ByteBuffer } from "../support/byte-buffer.ts";
-import { type Bytes, toBytes } from "../support/bytes.ts";
+import { type Bytes, type Chunk, toBytes } from "../support/bytes.ts";
+import { type ChunkResult, pacedReads } from "../support/chunks.ts";
 import { ignore } from "../support/errors.ts";
-
-type ReadResult = ReadableStreamReadResult<string | Bytes>;
 
 export interface Playback {
   /** The client may not see that the body is complete until this resolves. */
@@ -18,14 +17,14 @@ export class Recording {
   readonly ended: Promise<boolean>;
   #state: "recording" | "complete" | "stopped" = "recording";
   readonly #recorded = new ByteBuffer();
-  readonly #reader: ReadableStreamDefaultReader<string | Bytes>;
+  readonly #reader: ReadableStreamDefaultReader<Chunk>;
   /** The read that was under way, or had failed, when recording stopped. */
-  #unusedRead: Promise<ReadResult> | undefined;
+  #unusedRead: Promise<ChunkResult> | undefined;
   #onProgress: () => void = ignore;
   #end!: (isComplete: boolean) => void;
 
   /** It reads as fast as the body is written, and never waits for the client. */
-  constructor(body: ReadableStream<string | Bytes>, maxBytes: number) {
+  constructor(body: ReadableStream<Chunk>, maxBytes: number) {
     this.#reader = body.getReader();
     this.ended = new Promise((resolve) => {
       this.#end = resolve;
@@ -81,14 +80,15 @@ export class Recording {
   }
 
   async #record(maxBytes: number): Promise<void> {
+    const readChunk = pacedReads(this.#reader);
     while (this.#recorded.length <= maxBytes) {
-      this.#unusedRead = this.#reader.read();
+      this.#unusedRead = readChunk();
       const { done, value } = await this.#unusedRead;
       if (this.#state !== "recording") return;
-      this.#unusedRead = undefined;
       if (done) return this.#finish("complete");
-      // Node servers accept a stream of strings.
+      // If this throws, the read stays unused, and so the client's stream fails at the same chunk.
       this.#recorded.append(toBytes(value));
+      this.#unusedRead = undefined;
       this.#onProgress();
     }
     this.stop();

@@ -2,6 +2,9 @@ import { bytesToHex } from "@noble/hashes/utils.js";
 
 export type Bytes = Uint8Array<ArrayBuffer>;
 
+/** What a body's stream may hold. Node servers accept strings, and Workers accept buffers and any view of one. */
+export type Chunk = string | ArrayBuffer | ArrayBufferView;
+
 let encoder: TextEncoder | undefined;
 let decoder: TextDecoder | undefined;
 
@@ -10,8 +13,12 @@ export function encodeUtf8(text: string): Bytes {
   return encoder.encode(text);
 }
 
-export function toBytes(data: string | Bytes): Bytes {
-  return typeof data === "string" ? encodeUtf8(data) : data;
+/** Throws a `TypeError` for anything that is not a `Chunk`. Bytes are not copied. */
+export function toBytes(data: Chunk): Bytes {
+  if (typeof data === "string") return encodeUtf8(data);
+  if (data instanceof Uint8Array) return data as Bytes;
+  const view = ArrayBuffer.isView(data) ? data : new DataView(data);
+  return new Uint8Array(view.buffer as ArrayBuffer, view.byteOffset, view.byteLength);
 }
 
 /** Returns text that encodes to exactly these bytes, a BOM included, or `undefined` if they are not UTF-8. */

@@ -24,6 +24,7 @@ const KINDS = [
   { handler: "gzip", body: TEXT, accept: "gzip", headers: { "content-encoding": "gzip" } },
   { handler: "brotli", body: TEXT, accept: "br", headers: { "content-encoding": "br" } },
   { handler: "fetched", body: TEXT, accept: "gzip" },
+  { handler: "buffers", body: TEXT },
   { handler: "streamed", body: TEXT },
 ];
 
