@@ -3,7 +3,7 @@
  * decompresses a body and keeps the header, and on Workers the header asks for compression on the way out.
  */
 import type { Bytes } from "../support/bytes.ts";
-import { nativeBrotli } from "../support/runtime.ts";
+import { type Decompressor, fetchAlwaysDecodes, nativeDecompress } from "../support/runtime.ts";
 import { declaredLength } from "./body.ts";
 
 /** How many of a body's first bytes `isDecoded` needs, unless the body is shorter. */
@@ -31,9 +31,9 @@ function hasZlibHeader([method = 0, flags = 0]: Bytes): boolean {
   return (method & 0x8f) === 8 && (method * 256 + flags) % 31 === 0 && (flags & 0x20) === 0;
 }
 
-/** Brotli has no signature, so this tries to decompress. Returns `undefined` where the runtime cannot. */
-function isBrotli(bytes: Bytes, isWhole: boolean): boolean | undefined {
-  const decompress = nativeBrotli();
+/** Brotli and raw deflate have no signature, so this tries to decompress. Returns `undefined` if that cannot tell. */
+function decompresses(decompressor: Decompressor, bytes: Bytes, isWhole: boolean): boolean | undefined {
+  const decompress = nativeDecompress(decompressor);
   if (!decompress) return undefined;
   try {
     // The decoder ignores whatever follows the end of its stream.
@@ -47,18 +47,34 @@ function isBrotli(bytes: Bytes, isWhole: boolean): boolean | undefined {
   }
 }
 
+/** For a response that `fetch` gave, and whose first bytes do not settle it. */
+function fetchHasDecoded(encoding: string, headers: Headers): boolean {
+  // One coding that `fetch` does not know makes it leave them all.
+  if (fetchAlwaysDecodes()) return /^((x-)?gzip|deflate|br|[, ])+$/.test(encoding);
+  // A .gz file starts like gzip once it is decoded, too.
+  return encoding === "br" || (encoding === "gzip" && /gzip/.test(headers.get("content-type") ?? ""));
+}
+
 /** `bytes` is the whole body or, for one that is still arriving, its start. */
 export function isDecoded(response: Response, bytes: Bytes, isWhole: boolean): boolean {
   const { headers, url } = response;
-  const outermost = headers.get("content-encoding")?.split(",").at(-1)?.trim().toLowerCase() ?? "";
+  const encoding = headers.get("content-encoding")?.toLowerCase() ?? "";
+  const outermost = encoding.split(",").at(-1)?.trim() ?? "";
   const signature = SIGNATURES.get(outermost);
-  if (signature) return signature.some((byte, index) => bytes[index] !== byte);
-  if (outermost !== "br" && outermost !== "deflate") return false;
+  if (!signature && outermost !== "br" && outermost !== "deflate") return false;
+  if (signature?.some((byte, index) => bytes[index] !== byte)) return true;
 
   // Only a response that `fetch` gave has a URL. A copy of it keeps the length that it had on the wire.
-  if (url) return true;
+  if (url && fetchHasDecoded(encoding, headers)) return true;
   const hasLength = isWhole && headers.has("content-length");
   if (hasLength && declaredLength(headers) !== bytes.length) return true;
-  if (outermost === "deflate") return !hasZlibHeader(bytes) && isText(bytes);
-  return !(isBrotli(bytes, isWhole) ?? (hasLength || !isText(bytes)));
+  if (signature) return false;
+  if (outermost === "br")
+    return !(decompresses("brotliDecompressSync", bytes, isWhole) ?? (hasLength || !isText(bytes)));
+  // Some servers send deflate raw, without the zlib header that HTTP asks for.
+  const isZlib = hasZlibHeader(bytes);
+  return !(
+    decompresses(isZlib ? "inflateSync" : "inflateRawSync", bytes, isWhole) ??
+    (isZlib || !isText(bytes))
+  );
 }

@@ -10,7 +10,9 @@ export interface DigestStream extends WritableStream<Uint8Array> {
   readonly digest: Promise<ArrayBuffer>;
 }
 
-type BrotliDecompress = (
+export type Decompressor = "brotliDecompressSync" | "inflateSync" | "inflateRawSync";
+
+type Decompress = (
   bytes: Uint8Array,
   options: { info: true; maxOutputLength: number },
 ) => { engine: { bytesWritten: number } };
@@ -42,6 +44,11 @@ export function abortsAfterResponse(): boolean {
   return "Deno" in globalThis;
 }
 
+/** On Deno and Workers, `fetch` never decodes deflate, and can be told to leave gzip alone. */
+export function fetchAlwaysDecodes(): boolean {
+  return !("Deno" in globalThis || onWorkers());
+}
+
 /** Returns what the runtime has of a Node module. It is found without an import, which would break bundlers. */
 function builtinModule(name: string): object {
   try {
@@ -56,8 +63,8 @@ export function nativeCrypto(): NativeCrypto {
   return builtinModule("node:crypto");
 }
 
-export function nativeBrotli(): BrotliDecompress | undefined {
-  return (builtinModule("node:zlib") as { brotliDecompressSync?: BrotliDecompress }).brotliDecompressSync;
+export function nativeDecompress(name: Decompressor): Decompress | undefined {
+  return (builtinModule("node:zlib") as Partial<Record<Decompressor, Decompress>>)[name];
 }
 
 /** Returns a new SHA-256 stream on Workers, and `undefined` elsewhere. */

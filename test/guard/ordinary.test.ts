@@ -2,7 +2,7 @@
 
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { brotliCompressSync, brotliDecompressSync, deflateSync, gzipSync } from "node:zlib";
+import { brotliCompressSync, brotliDecompressSync, deflateRawSync, deflateSync, gzipSync } from "node:zlib";
 import { createGuard, memoryStore, runOnce } from "edgeward";
 import { rateLimit } from "edgeward/hono";
 import { describe, expect, it, onTestFinished } from "vitest";
@@ -154,6 +154,13 @@ describe("Content-Encoding", () => {
     const response = await keyed(own, { idempotency: { maxResponseBytes: 5000 } }).post();
     expect(response.headers.get("content-encoding")).toBe(encoding);
     expect(Buffer.from(await response.arrayBuffer()).equals(packed)).toBe(true);
+  });
+
+  it.each(Object.keys(BODIES))("stays on a handler's own raw deflate body of %s", async (name) => {
+    const own = () =>
+      new Response(deflateRawSync(BODIES[name]), { headers: { "content-encoding": "deflate" } });
+    const response = await keyed(own, { idempotency: { maxResponseBytes: 5000 } }).post();
+    expect(response.headers.get("content-encoding")).toBe("deflate");
   });
 
   it("stays on a brotli body that happens to be valid UTF-8", async () => {
