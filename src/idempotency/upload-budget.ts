@@ -2,13 +2,18 @@
  * Bounds the memory that large request bodies take while they wait for their fingerprint and admission.
  *
  * An upload reserves room for its whole body before it is read, so uploads that have started can all finish.
- * The others wait unread, and users take turns. On Workers a request can vanish without cleaning up, so each
- * waiter keeps a timer of its own, and room lapses unless it is renewed.
+ * The others wait, and users take turns. A waiter with no declared length holds the start of its body, and those
+ * starts have bounds of their own: if they took room, waiters could fill it and leave none to finish in.
+ *
+ * On Workers a request can vanish without cleaning up, so each waiter keeps a timer of its own, and room lapses
+ * unless it is renewed.
  */
 import { onAbort } from "../async/abort.ts";
 
 const MAX_WAITERS = 10_000;
 const MAX_WAITERS_PER_USER = 1000;
+const MAX_START_BYTES = 32 * 2 ** 20;
+const MAX_START_BYTES_PER_USER = 8 * 2 ** 20;
 const MAX_WAIT_MS = 60_000;
 const RECHECK_EVERY_MS = 1000;
 /** A live upload renews its room several times within this. */
@@ -25,10 +30,16 @@ export interface Room {
   release(): void;
 }
 
-interface Applicant {
+export interface Need {
   user: string;
+  /** The room that the whole body takes. */
   bytes: number;
+  /** The memory that the upload holds already, and would hold while it waits. */
+  startBytes: number;
   bounds: UploadBounds;
+}
+
+interface Applicant extends Need {
   grant(): void;
 }
 
@@ -40,6 +51,7 @@ export class UploadBudget {
   /** Each user's waiting uploads, in the order of the users' turns. */
   readonly #queues = new Map<string, Set<Applicant>>();
   #waiting = 0;
+  #startBytes = 0;
   /** Whether the upload whose turn it is has to wait for the process's bound, and not only for its user's. */
   #isFull = false;
 
@@ -49,7 +61,8 @@ export class UploadBudget {
   }
 
   /** Resolves with `undefined` if the queue is full, the wait is too long, or the signal aborts. */
-  reserve(user: string, bytes: number, bounds: UploadBounds, signal: AbortSignal): Promise<Room | undefined> {
+  reserve(need: Need, signal: AbortSignal): Promise<Room | undefined> {
+    const { user } = need;
     const queue = this.#queues.get(user) ?? new Set();
     if (signal.aborted || this.#waiting >= MAX_WAITERS || queue.size >= MAX_WAITERS_PER_USER)
       return Promise.resolve(undefined);
@@ -66,7 +79,7 @@ export class UploadBudget {
         end();
         this.#grantInTurn();
       };
-      const applicant: Applicant = { user, bytes, bounds, grant: () => end(this.#occupy(applicant)) };
+      const applicant: Applicant = { ...need, grant: () => end(this.#occupy(applicant)) };
       const timer = setInterval(
         () => (performance.now() < giveUpAt ? this.#grantInTurn() : giveUp()),
         RECHECK_EVERY_MS,
@@ -74,14 +87,23 @@ export class UploadBudget {
       const stopListening = onAbort(signal, giveUp);
       this.#queues.set(user, queue.add(applicant));
       this.#waiting++;
+      this.#startBytes += need.startBytes;
       this.#grantInTurn();
+      if (queue.has(applicant) && this.#holdsTooMuch(queue)) giveUp();
     });
+  }
+
+  #holdsTooMuch(queue: Set<Applicant>): boolean {
+    let ofUser = 0;
+    for (const { startBytes } of queue) ofUser += startBytes;
+    return ofUser > MAX_START_BYTES_PER_USER || this.#startBytes > MAX_START_BYTES;
   }
 
   #dequeue(applicant: Applicant): void {
     const queue = this.#queues.get(applicant.user);
     if (!queue?.delete(applicant)) return;
     this.#waiting--;
+    this.#startBytes -= applicant.startBytes;
     if (queue.size === 0) this.#queues.delete(applicant.user);
   }
 

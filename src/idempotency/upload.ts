@@ -119,7 +119,9 @@ export class Upload {
   async #readRest(): Promise<void> {
     const isDeclared = this.#declaredBytes > this.#received.length;
     const bytes = isDeclared ? this.#declaredBytes : this.#settings.maxRequestBytes;
-    const room = await budget.reserve(this.#uploader.name(), bytes, this.#settings, this.#uploader.signal());
+    const startBytes = this.#received.bytes.buffer.byteLength;
+    const need = { user: this.#uploader.name(), bytes, startBytes, bounds: this.#settings };
+    const room = await budget.reserve(need, this.#uploader.signal());
     if (!room) return this.#refuse(NO_ROOM);
     this.#room = room;
     this.#renewal = setInterval(room.renew, ROOM_LEASE_MS / 4);

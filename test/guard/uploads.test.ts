@@ -197,6 +197,52 @@ describe("stalled uploads", () => {
     await answersOf(uploads);
   });
 
+  describe("with no length", () => {
+    /** Returns the uploads, and how many of them were not refused at once. */
+    async function stallUndeclared(api, count, userOf) {
+      const uploads = Array.from({ length: count }, (_, index) => {
+        const body = upload(MIB, { stallAfter: 128 * KIB, declared: false });
+        const answer = outcome(api.post({ user: userOf(index), key: `k${index}`, ...body.request }));
+        answer.then((early) => Object.assign(body, { early }));
+        return Object.assign(body, { answer });
+      });
+      await idle();
+      const refused = uploads.filter(({ early }) => early === "503 overloaded");
+      return { uploads, unanswered: count - refused.length };
+    }
+
+    it("of one user hold 8 MiB while they wait, get a 503 past that, and get nobody else refused", async () => {
+      const api = guarded({ store: memoryStore(), idempotency: { uploads: { maxBytes: 20 * MIB } } });
+      // The second round shows that the first gave back all that it held.
+      for (let round = 0; round < 2; round++) {
+        const { uploads, unanswered } = await stallUndeclared(api, 500, () => "mallory");
+        // Two have room, and each of the others holds a buffer of 128 KiB.
+        expect(unanswered).toBe(2 + 64);
+        const bob = outcome(
+          api.post({ user: "bob", key: round, ...upload(MIB, { declared: false }).request }),
+        );
+        await answersOf(uploads);
+        expect(await bob).toBe("201");
+      }
+    });
+
+    it("of many users hold 32 MiB while they wait, and an upload with a length may still wait", async () => {
+      const api = guarded({ store: memoryStore(), idempotency: true });
+      const { uploads, unanswered } = await stallUndeclared(api, 500, (index) => `user-${index}`);
+      expect(unanswered).toBe(4 + 256);
+      const bob = outcome(api.post({ user: "bob", ...upload(MIB).request }));
+      await idle();
+      for (const { resume } of uploads) resume();
+      await Promise.all(uploads.map(({ answer }) => answer));
+      expect([await bob, api.runs]).toEqual(["201", 4 + 256 + 1]);
+    });
+
+    it("are not refused for a large first chunk when there is room", async () => {
+      const api = guarded({ store: memoryStore(), idempotency: true });
+      expect(await outcome(api.post({ body: ReadableStream.from([new Uint8Array(9 * MIB)]) }))).toBe("201");
+    });
+  });
+
   it("all finish once they go on, and users take turns", async () => {
     const order = [];
     const idempotency = { uploads: { maxBytes: 1 }, fingerprint: false };
