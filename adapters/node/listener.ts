@@ -3,7 +3,7 @@ import { getRequestListener, RequestError } from "@hono/node-server";
 import { SHORTCUTS, type Shortcuts } from "../../src/hosts/shortcuts.ts";
 import { type App, toFetch } from "../shared/app.ts";
 import { PendingWork } from "../shared/pending.ts";
-import { asAborted, keepSharedLists, restoreBody } from "./host.ts";
+import { asAborted, keepSharedLists, restoreBody } from "./mounted.ts";
 import { shortcuts } from "./shortcuts.ts";
 
 /** The app's `env`. */

@@ -8,7 +8,13 @@ import type { SharedState } from "./shared-state.ts";
 /** How long aborted work is given to wind up, before the runtime is no longer asked to wait for it. */
 const WIND_UP_MS = 5000;
 
-/** One call of one middleware. Frames nest as the middleware do, like those of a call stack. */
+/** What a middleware further in has returned in the handler's place. */
+export interface InnerOutcome {
+  outcome: Refused | TimedOut;
+  host: Host<unknown>;
+}
+
+/** One call of one middleware. */
 export class Frame<Context, Settings extends CommonSettings<Context> = CommonSettings<Context>>
   implements CallScope
 {
@@ -16,10 +22,10 @@ export class Frame<Context, Settings extends CommonSettings<Context> = CommonSet
   readonly host: Host<Context>;
   readonly shared: SharedState;
   readonly budget: CallScope["budget"];
-  /** The middleware of ours that this one runs inside. */
-  readonly parent: Frame<unknown> | undefined;
-  /** What a middleware inside this one has returned, if it answered in the handler's place. */
-  inner: { outcome: Refused | TimedOut; context: unknown } | undefined;
+  /** The frames that were running their handlers when this one began. */
+  readonly outerFrames: readonly Frame<unknown>[];
+  /** Inner frames add to this as they `finish`, and `run` reads it. */
+  readonly innerOutcomes: InnerOutcome[] = [];
   readonly #startedAt = performance.now();
 
   constructor(settings: Settings, host: Host<Context>) {
@@ -27,7 +33,7 @@ export class Frame<Context, Settings extends CommonSettings<Context> = CommonSet
     this.host = host;
     this.shared = host.shared;
     this.budget = host.shared.budget;
-    this.parent = host.shared.runningFrames.at(-1);
+    this.outerFrames = host.shared.runningFrames;
   }
 
   emit(event: EventBody): void {

@@ -12,7 +12,7 @@ import { run } from "./run.ts";
 import { settle } from "./settle.ts";
 import { underDeadline } from "./timeout.ts";
 
-/** Guards one request. It ends by calling `host.respond`, or by throwing on what a handler or a callback threw. */
+/** Guards one request. Its response goes to `host.respond`, and what a handler or a callback threw is thrown on. */
 export async function guardRequest<Context>(
   settings: GuardSettings<Context>,
   host: Host<Context>,
@@ -21,7 +21,7 @@ export async function guardRequest<Context>(
   const frame = new Frame<Context, GuardSettings<Context>>(settings, host);
   const outcome = await underDeadline(frame, settings.timeout, () => handle(frame, request));
   const { advertised, decidedAt } = host.shared;
-  return finish(frame, outcome, rateLimitFields(advertised, settings.dialects, decidedAt));
+  finish(frame, outcome, rateLimitFields(advertised, settings.dialects, decidedAt));
 }
 
 async function handle<Context>(frame: GuardFrame<Context>, request: HostRequest): Promise<Outcome> {

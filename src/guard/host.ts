@@ -12,7 +12,7 @@ import type { SharedState } from "./shared-state.ts";
 export interface Host<Context> {
   /** What the user's callbacks are given. */
   readonly context: Context;
-  /** The same object for each of our middleware that this request passes. Its `state` is for the handler. */
+  /** The one from further out, if there is one, or else a new one. Its `state` is for the handler. */
   readonly shared: SharedState;
   /** The response headers that outer middleware has already set. They go on our own responses, and are not stored. */
   readonly outerHeaders: HeaderList;
@@ -20,8 +20,10 @@ export interface Host<Context> {
   run(): Promise<HandlerOutcome>;
   /** Called at the deadline, before the 504 is made. From here nothing that the handler does may reach the client. */
   detach?(): void;
-  /** Passes the response outwards. It is called at most once. `isRefusal` says that the handler did not run. */
-  respond(response: Response, isRefusal: boolean): void | Promise<void>;
+  /** Passes the response outwards. It is called at most once, and not at all for an outcome that has no response. */
+  respond(response: Response, isRefusal: boolean): void;
+  /** After a refusal: true if the code that called this middleware is known to have returned with no answer of its own. */
+  wasRefusalLeftStanding?(): boolean;
   /** Keeps the runtime from dropping work that outlasts the response. */
   waitUntil(work: Promise<unknown>): void;
   /** The body that a response was made from, if that is known without reading it. */

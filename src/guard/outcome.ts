@@ -1,17 +1,18 @@
-/** What happened inside a middleware. Each one learns it from the next, and tells the one around it. */
-import { ignore } from "../support/errors.ts";
+/** What happened inside a middleware. Each one learns it from those inside it, and tells those around it. */
 
 /** How a handler ended, as its host saw it. `error` is set if the framework caught one. */
 export type HandlerOutcome =
   | { kind: "response"; response: Response; error?: unknown }
   | { kind: "threw"; error: unknown }
-  /** It ended with no response, or the framework dropped it. `warning` says why, if the user can do something. */
-  | { kind: "lost"; error?: unknown; warning?: string | undefined };
+  /** It gave no response. */
+  | { kind: "unanswered"; error?: unknown }
+  /** It may have given one, which the framework has dropped. `warning` says why. */
+  | { kind: "lost"; warning: string; error?: unknown };
 
-/** One of our middleware answered, and the handler did not run. */
+/** One of our middleware stopped the request, and the handler did not run. The client gets `sent`. */
 export interface Refused {
   kind: "refused";
-  response: Response;
+  sent: HandlerOutcome;
 }
 
 /** A deadline has passed. The client gets `sent`, while the work goes on and ends as `late`, which never rejects. */
@@ -23,21 +24,16 @@ export interface TimedOut {
 
 export type Outcome = HandlerOutcome | Refused | TimedOut;
 
-export function threw(error: unknown): Outcome {
+export function threw(error: unknown): HandlerOutcome {
   return { kind: "threw", error };
 }
 
 /** The part of an outcome that goes to the client. */
-export function sentOf(outcome: Outcome): HandlerOutcome | Refused {
-  return outcome.kind === "timed-out" ? outcome.sent : outcome;
+export function sentOf(outcome: Outcome): HandlerOutcome {
+  return "sent" in outcome ? outcome.sent : outcome;
 }
 
 export function responseOf(outcome: Outcome): Response | undefined {
   const sent = sentOf(outcome);
-  return "response" in sent ? sent.response : undefined;
-}
-
-/** Frees the response of work that has timed out, once it is clear that nobody will read it. */
-export function discardLate({ late }: TimedOut): void {
-  late.then((outcome) => responseOf(outcome)?.body?.cancel()).catch(ignore);
+  return sent.kind === "response" ? sent.response : undefined;
 }

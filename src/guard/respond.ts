@@ -1,16 +1,16 @@
 /** The responses that the guard makes itself, and how any response leaves a middleware. */
 import { type HeaderList, inherit, isEventStream, retryAfterField, withFields } from "../http/headers.ts";
 import { problemResponse, type Refusal } from "../http/problem.ts";
+import { ignore } from "../support/errors.ts";
 import { abortsAfterResponse } from "../support/runtime.ts";
 import type { Frame } from "./frame.ts";
-import { discardLate, type Outcome, responseOf, sentOf } from "./outcome.ts";
+import { type Outcome, responseOf, sentOf } from "./outcome.ts";
 
 /** Answers in place of a handler that has not run. */
 export async function refuse<Context>(frame: Frame<Context>, refusal: Refusal): Promise<Outcome> {
   // The client has had its 504, so there is nobody to tell but the middleware around this one.
-  if (frame.shared.deadline.hasExpired)
-    return { kind: "refused", response: new Response(null, { status: 504 }) };
-  return { kind: "refused", response: await refusalResponse(frame, refusal) };
+  if (frame.shared.deadline.hasExpired) return { kind: "refused", sent: { kind: "unanswered" } };
+  return { kind: "refused", sent: { kind: "response", response: await refusalResponse(frame, refusal) } };
 }
 
 /** Reports a refusal, and returns its response: ours, or the one from `onRefused`. */
@@ -45,27 +45,23 @@ export function withOwnHeaders<Context>(
 }
 
 /**
- * A middleware's last act. The outcome goes to the middleware around it, and the response, with `fields` added, goes
- * to the host. If the outcome is an error, it is thrown on.
+ * A middleware's last act. A refusal or a timeout goes to the frames around it, and the response, with `fields` added,
+ * goes to the host. If the outcome is an error, it is thrown on.
  */
-export function finish<Context>(
-  frame: Frame<Context>,
-  outcome: Outcome,
-  fields: HeaderList = [],
-): void | Promise<void> {
-  const { host, parent, shared } = frame;
-  const plain = responseOf(outcome);
-  const response = plain && withFields(plain, fields, shared.hasOrigin);
-  if (!parent) {
+export function finish<Context>(frame: Frame<Context>, outcome: Outcome, fields: HeaderList = []): void {
+  const { host, outerFrames, shared } = frame;
+  const sent = sentOf(outcome);
+  const response = sent.kind === "response" ? withFields(sent.response, fields, shared.hasOrigin) : undefined;
+  if ("sent" in outcome) for (const outer of outerFrames) outer.innerOutcomes.push({ outcome, host });
+  if (outerFrames.length === 0) {
     shared.deadline.responded(() => !!response && isAbortedOnlyByClient(response));
-    if (outcome.kind === "timed-out") discardLate(outcome);
-  } else if (outcome.kind === "refused" || outcome.kind === "timed-out") {
-    parent.inner = { outcome, context: host.context };
+    // Any claim has stored the late response by then, and nobody else will read it.
+    if (outcome.kind === "timed-out")
+      outcome.late.then((late) => responseOf(late)?.body?.cancel()).catch(ignore);
   }
 
-  const sent = sentOf(outcome);
   if (sent.kind === "threw") throw sent.error;
-  return response && host.respond(response, outcome.kind === "refused");
+  if (response) host.respond(response, outcome.kind === "refused");
 }
 
 /** Whether, while this response is being sent, an abort of the request's signal means that the client has left. */

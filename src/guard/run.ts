@@ -1,32 +1,30 @@
 /** The third step: run what is mounted inside, and find out what became of it. */
-import type { Frame } from "./frame.ts";
-import { discardLate, type HandlerOutcome, type Outcome, responseOf } from "./outcome.ts";
+import type { Frame, InnerOutcome } from "./frame.ts";
+import { type HandlerOutcome, type Outcome, responseOf } from "./outcome.ts";
 
 export async function run<Context>(frame: Frame<Context>): Promise<Outcome> {
-  const { runningFrames } = frame.shared;
-  runningFrames.push(frame);
-  const own = await frame.host.run();
-  runningFrames.splice(runningFrames.indexOf(frame), 1);
-  return frame.inner ? combine(own, frame.inner, frame.host.context) : own;
+  const { shared, host, innerOutcomes } = frame;
+  shared.runningFrames = [...shared.runningFrames, frame];
+  const own = await host.run();
+  shared.runningFrames = shared.runningFrames.filter((other) => other !== frame);
+  // Once work has timed out, no later refusal can show that nothing ran.
+  const inner = innerOutcomes.findLast(({ outcome }) => outcome.kind === "timed-out") ?? innerOutcomes.at(-1);
+  return inner && isAdopted(inner, own, host.context) ? { ...inner.outcome, sent: own } : own;
 }
 
 /**
- * A middleware inside has refused or timed out. Is that this request's outcome too?
+ * A middleware inside has refused or timed out. Is that this frame's outcome too?
  *
- * The user's code lies between the two. It may pass the inner response on, as it is or copied, compressed or
- * reworded. Or it may be a handler that does its work all the same, and answers for itself. The status is all that
- * survives the first and differs in the second, so here, and nowhere else, two statuses are compared.
+ * The user's code lies between the two. It may be middleware, which passes the inner response on, perhaps reworded.
+ * Or it may be a handler that does its work all the same, and answers for itself. In one chain of middleware, the
+ * host can tell which. Anywhere else, a response counts as passed on if it still has its status.
  */
-function combine(
-  own: HandlerOutcome,
-  { outcome: inner, context: innerContext }: NonNullable<Frame<unknown>["inner"]>,
-  context: unknown,
-): Outcome {
-  const isPassedOn = own.kind === "response" && own.response.status === responseOf(inner)?.status;
-  if (inner.kind === "refused") return isPassedOn ? { kind: "refused", response: own.response } : own;
-
-  // In one chain of middleware, the late work is the only handler, whatever has been made of its 504.
-  if (isPassedOn || own.kind !== "response" || innerContext === context) return { ...inner, sent: own };
-  discardLate(inner);
-  return own;
+function isAdopted({ outcome, host }: InnerOutcome, own: HandlerOutcome, context: unknown): boolean {
+  const isSameChain = host.context === context;
+  // A refusal after the deadline has no response, and `createGuard` returns a blank 504 for it.
+  const isPassedOn = own.kind === "response" && own.response.status === (responseOf(outcome)?.status ?? 504);
+  if (outcome.kind === "timed-out") return isPassedOn || isSameChain || own.kind !== "response";
+  return (
+    isPassedOn || (isSameChain && (own.kind === "unanswered" || host.wasRefusalLeftStanding?.() === true))
+  );
 }

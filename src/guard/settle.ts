@@ -8,7 +8,7 @@ import { reportFailure } from "../stores/call-scope.ts";
 import { noteRefunds } from "./decisions.ts";
 import type { Intent } from "./identify.ts";
 import type { GuardFrame } from "./options.ts";
-import { type HandlerOutcome, type Outcome, type Refused, responseOf, threw } from "./outcome.ts";
+import { type HandlerOutcome, type Outcome, type Refused, responseOf, sentOf, threw } from "./outcome.ts";
 
 interface Settling {
   /** The response to send. Storing one uses up its body, so this takes its place. */
@@ -38,8 +38,8 @@ export async function settle<Context>(
   const calls = Promise.all([beforeSending, response && refundUncounted(frame, reservation, response)]);
   // A finished response is worth more than a 504, even if its save has yet to be confirmed.
   if (!(await frame.shared.deadline.waitUnlessDue(calls))) frame.waitUntil(calls);
-  return response && response !== responseOf(outcome) && "response" in outcome
-    ? { ...outcome, response }
+  return response && response !== responseOf(outcome)
+    ? { kind: "response", response, error: sentOf(outcome).error }
     : outcome;
 }
 
@@ -59,14 +59,14 @@ async function settleClaim<Context>(
   };
 
   // Work that fails after our own abort has no result: its error is only that abort coming back.
-  const hasFailed = outcome.kind === "threw" || (outcome.kind !== "refused" && outcome.error !== undefined);
+  const hasFailed = outcome.kind === "threw" || sentOf(outcome).error !== undefined;
   const wasCutShort = hasFailed && shared.deadline.isAborted;
   const status = outcome.kind === "threw" ? 500 : response?.status;
   if (outcome.kind === "refused" || (status && releaseOn.includes(status) && !wasCutShort))
     reservation.markUnused();
   if (reservation.isUnused || wasCutShort) return { response, beforeSending: store() };
 
-  if (outcome.kind === "lost" && outcome.warning)
+  if (outcome.kind === "lost")
     frame.emit({
       type: "warning",
       code: "callback-failed",

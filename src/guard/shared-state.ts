@@ -33,7 +33,10 @@ class HandlerState implements GuardState {
   }
 }
 
-/** What a request has only one of, however many of our middleware it passes. */
+/**
+ * What a request has only one of. All the middleware on one Hono context share it. A guard that a handler calls with
+ * the `Request` shares it if the request has a claim, and otherwise starts its own.
+ */
 export class SharedState {
   readonly deadline: Deadline;
   /** All that the handler is shown. */
@@ -42,7 +45,7 @@ export class SharedState {
   /** Whether a browser sent it, and so needs our headers exposed. */
   readonly hasOrigin: boolean;
   /** The middleware that are running what is mounted inside them, from the outermost. */
-  readonly runningFrames: Frame<unknown>[] = [];
+  runningFrames: readonly Frame<unknown>[] = [];
   /** The idempotency key, from the moment that it is read. A request with one is safe to retry after a 504. */
   key: string | undefined;
   /** What has been charged so far, since a request charges a counter once. */

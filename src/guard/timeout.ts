@@ -2,7 +2,7 @@
 import type { Timeout } from "../core/deadline.ts";
 import type { Refusal } from "../http/problem.ts";
 import type { Frame } from "./frame.ts";
-import { type Outcome, threw } from "./outcome.ts";
+import { type Outcome, sentOf, threw } from "./outcome.ts";
 import { refusalResponse } from "./respond.ts";
 import type { SharedState } from "./shared-state.ts";
 
@@ -25,8 +25,10 @@ export function underDeadline<Context>(
 ): Promise<Outcome> {
   if (!timeout) return work().catch(threw);
   return new Promise((resolve) => {
+    let running: Promise<Outcome>;
     const lift = frame.shared.deadline.add(timeout, () => resolve(timeOut(frame, running)));
-    const running = work().catch(threw);
+    // The work starts second, so that its first step already sees the deadline.
+    running = work().catch(threw);
     running.then((outcome) => {
       lift();
       resolve(outcome);
@@ -38,14 +40,13 @@ async function timeOut<Context>(frame: Frame<Context>, late: Promise<Outcome>): 
   frame.host.detach?.();
   const letGo = frame.keepAlive();
   late.then((outcome) => {
-    if ("error" in outcome && outcome.error !== undefined)
-      frame.emit({ type: "late-error", error: outcome.error });
+    const { error } = sentOf(outcome);
+    if (error !== undefined) frame.emit({ type: "late-error", error });
     letGo();
   });
-  try {
-    const response = await refusalResponse(frame, timeoutRefusal(frame.shared));
-    return { kind: "timed-out", sent: { kind: "response", response }, late };
-  } catch (error) {
-    return { kind: "timed-out", sent: { kind: "threw", error }, late };
-  }
+  const sent = await refusalResponse(frame, timeoutRefusal(frame.shared)).then(
+    (response) => ({ kind: "response", response }) as const,
+    threw,
+  );
+  return { kind: "timed-out", sent, late };
 }

@@ -24,7 +24,7 @@ export function createGuard<Env = unknown>(options: GuardOptions<FetchContext<En
   return async function guard(request, handler, platform = {}) {
     const host = new FetchHost(request, requiredFunction("handler", handler), platform);
     await guardRequest(settings, host, host);
-    // This host never loses a response, so the guard has either answered or thrown.
-    return host.response as Response;
+    // There is no response only behind the 504 of a guard further out, where no client will read it.
+    return host.response ?? new Response(null, { status: 504 });
   };
 }

@@ -6,8 +6,8 @@ import type { BodySource } from "../../http/body.ts";
 import type { HeaderList } from "../../http/headers.ts";
 import type { Bytes } from "../../support/bytes.ts";
 import { invalid } from "../../support/options.ts";
+import { markIfClaimed, sharedStateOf } from "../enclosing-claim.ts";
 import { mountPath, type Platform, peerAddress } from "../platform.ts";
-import { markIfClaimed, sharedStateOf } from "../shared-state.ts";
 import { shortcutsOf } from "../shortcuts.ts";
 import { type FetchContext, RereadableContext } from "./context.ts";
 

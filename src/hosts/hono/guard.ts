@@ -6,6 +6,7 @@ import type { Policy, RateLimitOption } from "../../limits/policy.ts";
 import { checkNames, invalid, isObject } from "../../support/options.ts";
 import type { AnyEnv } from "./env.ts";
 import { HonoHost } from "./host.ts";
+import { watchRefusal } from "./inline-refusal.ts";
 import { HonoHostRequest } from "./request.ts";
 
 /**
@@ -20,7 +21,9 @@ import { HonoHostRequest } from "./request.ts";
 export function guard<E extends Env = AnyEnv>(options: GuardOptions<Context<E>>): MiddlewareHandler<E> {
   const settings = toGuardSettings(options as GuardOptions<Context>);
   return async function guard(c, next) {
-    await guardRequest(settings, new HonoHost(c, next, guard), new HonoHostRequest(c));
+    const host = new HonoHost(c, next);
+    await guardRequest(settings, host, new HonoHostRequest(c));
+    host.leave(watchRefusal);
   };
 }
 

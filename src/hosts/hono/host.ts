@@ -1,17 +1,17 @@
 /**
  * The host for Hono. There a response is not returned but kept on the context, which the first one finalizes. Two
  * responses would be lost to that, and each has a file that keeps it: one that comes after a 504 (`split.ts`), and one
- * that a handler makes after a limit that it called has refused (`dropped.ts`).
+ * that a handler makes after a limit that it called has refused (`inline-refusal.ts`).
  */
-import type { Context, MiddlewareHandler, Next } from "hono";
+import type { Context, Next } from "hono";
 import type { Host } from "../../guard/host.ts";
 import type { HandlerOutcome } from "../../guard/outcome.ts";
 import type { GuardState, SharedState } from "../../guard/shared-state.ts";
 import type { HeaderList } from "../../http/headers.ts";
 import type { Bytes } from "../../support/bytes.ts";
-import { markIfClaimed, sharedStateOf } from "../shared-state.ts";
+import { markIfClaimed, sharedStateOf } from "../enclosing-claim.ts";
 import { shortcutsOf } from "../shortcuts.ts";
-import { watchForAnswer } from "./dropped.ts";
+import type { RefusalWatch } from "./inline-refusal.ts";
 import { type Split, splitContext } from "./split.ts";
 
 declare module "hono" {
@@ -20,14 +20,16 @@ declare module "hono" {
   }
 }
 
-/** What the hosts on one context have in common. Each `depth` counts the hosts that came before. */
+/** What the hosts on one context have in common. Hosts are numbered as they begin, so an inner one has a higher number. */
 interface ContextRecord {
   shared: SharedState;
   /** Hono's own, from before anything here wrapped it. */
   newResponse(body: null, status: 200): Response;
   hostCount: number;
-  timedOut?: { depth: number; split: Split };
-  refused?: { depth: number; status: number; laterAnswer(): Response | undefined } | undefined;
+  /** Set once a deadline has passed, with the number of its host. */
+  timedOut?: { by: number; split: Split };
+  /** The latest refusal inside a claim. */
+  refused?: { by: number; watch: RefusalWatch };
 }
 
 const RECORD = Symbol();
@@ -45,21 +47,19 @@ export class HonoHost implements Host<Context> {
   readonly shared: SharedState;
   readonly outerHeaders: HeaderList;
   readonly #next: Next;
-  readonly #middleware: MiddlewareHandler;
   readonly #record: ContextRecord;
-  readonly #depth: number;
+  readonly #number: number;
   readonly #routeIndex: number;
   readonly #isInsideClaim: boolean;
-  /** The response that the context is known to hold. */
+  /** The response that the context held when the handler ended. */
   #current: Response | undefined;
+  #progress: "entered" | "ran" | "refused" = "entered";
 
-  /** `middleware` is the function that Hono, or a handler, has called with `c` and `next`. */
-  constructor(c: Context, next: Next, middleware: MiddlewareHandler) {
+  constructor(c: Context, next: Next) {
     this.context = c;
     this.#next = next;
-    this.#middleware = middleware;
     this.#record = recordOf(c);
-    this.#depth = this.#record.hostCount++;
+    this.#number = this.#record.hostCount++;
     this.#routeIndex = c.req.routeIndex;
     this.shared = this.#record.shared;
     this.#isInsideClaim = this.shared.state.idempotency !== undefined;
@@ -68,30 +68,32 @@ export class HonoHost implements Host<Context> {
 
   async run(): Promise<HandlerOutcome> {
     const c = this.context;
+    this.#progress = "ran";
     markIfClaimed(c.req.raw, this.shared);
     try {
       await this.#next();
     } catch (error) {
       return { kind: "threw", error };
+    } finally {
+      const { refused } = this.#record;
+      if (refused && refused.by > this.#number) refused.watch.close();
     }
-    const { timedOut, refused } = this.#record;
-    const split = timedOut && this.#depth >= timedOut.depth ? timedOut.split : undefined;
+    const { timedOut } = this.#record;
+    const isLate = timedOut && this.#number >= timedOut.by;
     // On a split context, reading `finalized` and then `res` would pass for Hono's last act.
-    this.#current = split ? split.lateResponse() : timedOut || c.finalized ? c.res : undefined;
-
-    const laterAnswer =
-      refused && this.#depth < refused.depth && (split || !timedOut) && refused.laterAnswer();
-    if (laterAnswer && this.#current?.status === refused.status) {
-      this.#record.refused = undefined;
-      this.#replaceResponse(laterAnswer, split);
-    }
-    const { error } = c;
-    if (!this.#current) return { kind: "lost", error, warning: split?.warning };
-    return { kind: "response", response: this.#current, error };
+    const outcome: HandlerOutcome = isLate
+      ? timedOut.split.lateOutcome()
+      : timedOut || c.finalized
+        ? { kind: "response", response: c.res }
+        : { kind: "unanswered" };
+    outcome.error = c.error;
+    if (outcome.kind === "response") this.#current = outcome.response;
+    return outcome;
   }
 
   detach(): void {
     const { shared } = this;
+    this.#record.refused?.watch.stop();
     const split = splitContext(this.context, {
       routeIndex: this.#routeIndex,
       innerHeaders: this.#headersSoFar().filter(
@@ -101,28 +103,40 @@ export class HonoHost implements Host<Context> {
         if (!shared.state.idempotency) throw shared.deadline.signal.reason;
       },
     });
-    this.#record.timedOut = { depth: this.#depth, split };
+    this.#record.timedOut = { by: this.#number, split };
   }
 
-  respond(response: Response, isRefusal: boolean): void | Promise<void> {
+  respond(response: Response, isRefusal: boolean): void {
+    const c = this.context;
     const { timedOut } = this.#record;
-    if (timedOut && this.#depth <= timedOut.depth) {
-      // Hono copies the old response's headers over the new, which gives the 504 those that the split has kept.
-      if (response !== this.#current) this.context.res = response;
-      return;
+    if (isRefusal) this.#progress = "refused";
+    if (response === this.#current) return;
+    if (!timedOut) {
+      // Otherwise Hono would copy the old response's headers over the new.
+      c.res = undefined;
+      c.res = response;
+    } else if (this.#number <= timedOut.by) {
+      // Here that copying gives the 504 the headers that the split has kept for it.
+      c.res = response;
+    } else {
+      timedOut.split.replaceLateResponse(response);
     }
-    const split = timedOut?.split;
-    const mustReachClaim = isRefusal && this.#isInsideClaim;
-    const deliver = (): void => {
-      if (response !== this.#current) this.#replaceResponse(response, split);
-      if (mustReachClaim && !this.#isMounted()) this.#watchForAnswer(response);
-    };
-    if (!split || !mustReachClaim) return deliver();
-    // Until the 504 has left, the context cannot hold the refusal that frees the key.
-    return new Promise<void>((resolve) => {
-      split.whenHandedBack(resolve);
-      this.shared.deadline.whenAborted(resolve);
-    }).then(deliver);
+  }
+
+  /** Call as the middleware's very last act. The watch is passed in, so that a bundle with only `timeout` does without it. */
+  leave(watchRefusal: (c: Context) => RefusalWatch): void {
+    const record = this.#record;
+    if (!this.#isInsideClaim) return;
+    if (record.timedOut) {
+      if (this.#progress === "entered") record.timedOut.split.noteRefusal();
+    } else if (this.#progress === "refused") {
+      record.refused?.watch.stop();
+      record.refused = { by: this.#number, watch: watchRefusal(this.context) };
+    }
+  }
+
+  wasRefusalLeftStanding(): boolean {
+    return this.#record.refused?.watch.wasLeftStanding ?? false;
   }
 
   waitUntil(work: Promise<unknown>): void {
@@ -140,26 +154,5 @@ export class HonoHost implements Host<Context> {
   /** Reading `c.res` would show the same headers, but make Hono copy every response after it. */
   #headersSoFar(): HeaderList {
     return [...this.#record.newResponse.call(this.context, null, 200).headers];
-  }
-
-  #replaceResponse(response: Response, split: Split | undefined): void {
-    this.#current = response;
-    if (split) {
-      split.replaceLateResponse(response);
-    } else {
-      // Otherwise Hono would copy the old response's headers over the new.
-      this.context.res = undefined;
-      this.context.res = response;
-    }
-  }
-
-  /** True if Hono called the middleware, so that no handler is waiting to go on after it. False if that is unknown. */
-  #isMounted(): boolean {
-    return this.context.req.matchedRoutes?.[this.#routeIndex]?.handler === this.#middleware;
-  }
-
-  #watchForAnswer(refusal: Response): void {
-    const laterAnswer = watchForAnswer(this.context, refusal);
-    this.#record.refused = { depth: this.#depth, status: refusal.status, laterAnswer };
   }
 }

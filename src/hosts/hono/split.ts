@@ -13,18 +13,17 @@
  * gets a 410 and never a second run. test/guard/timeouts.test.ts notices if Hono changes.
  */
 import type { Context } from "hono";
+import type { HandlerOutcome } from "../../guard/outcome.ts";
 import type { HeaderList } from "../../http/headers.ts";
 import { ignore } from "../../support/errors.ts";
-import { RESPONSE_MAKERS } from "./dropped.ts";
 
 export interface Split {
-  /** Call once all inside has ended. Returns `undefined` if the response was lost. */
-  lateResponse(): Response | undefined;
+  /** Call once all inside has ended. */
+  lateOutcome(): HandlerOutcome;
   /** Does nothing until the context has been handed back. */
   replaceLateResponse(response: Response): void;
-  whenHandedBack(listener: () => void): void;
-  /** What to tell the user if the response is lost. */
-  readonly warning: string;
+  /** Call when middleware inside ends without having run its handler, which it does with no response. */
+  noteRefusal(): void;
 }
 
 export interface SplitOptions {
@@ -47,21 +46,31 @@ export interface SplitOptions {
  */
 type Stage = "expiring" | "leaving" | "handed-back";
 
-/** `tainted`: a status was set that may have been meant for the 504. No result is better than one with a wrong status. */
-type LateResult = "pending" | "delivered" | "tainted";
+/**
+ * - `refused`: middleware inside has refused. A handler that called it may still deliver.
+ * - `tainted`: a status was set that may have been meant for the 504. No result is better than one with a wrong status.
+ */
+type LateResult = "pending" | "refused" | "delivered" | "tainted";
+
+/** Whether a response may have been dropped. That is `unknown` until a return has shown that one would be noticed. */
+type Drops = "unknown" | "none" | "possible";
 
 /** The access just before this one, if it was in the same synchronous run and tells Hono from the user's code. */
 type LastAccess = "read-finalized" | "advanced-route" | undefined;
 
+export const RESPONSE_MAKERS = ["newResponse", "body", "text", "json", "html", "redirect"] as const;
 const METHODS = ["status", ...RESPONSE_MAKERS] as const;
-const LOST = "edgeward: a response that came after its 504 was lost, so retries of its key get a 410.";
+
+function lost(cause: string): HandlerOutcome {
+  const warning = `edgeward: a response that came after its 504 was lost, so retries of its key get a 410. ${cause}`;
+  return { kind: "lost", warning };
+}
 
 /** Without a split, the 504 finalizes the context, and Hono drops whatever comes later. */
 const NO_SPLIT: Split = {
-  lateResponse: () => undefined,
+  lateOutcome: () => lost("This version of Hono has a context that edgeward does not know"),
   replaceLateResponse: ignore,
-  whenHandedBack: (listener) => listener(),
-  warning: `${LOST} This version of Hono has a context that edgeward does not know`,
+  noteRefusal: ignore,
 };
 
 export function splitContext(c: Context, options: SplitOptions): Split {
@@ -87,10 +96,9 @@ function isKnownContext(c: Context): boolean {
 }
 
 class SplitContext implements Split {
-  readonly warning =
-    `${LOST} Either outer middleware was still holding the 504, or this version of Hono ends a request in a new way`;
   #stage: Stage = "expiring";
   #result: LateResult;
+  #drops: Drops = "unknown";
   #lastAccess: LastAccess;
 
   readonly #c: Context;
@@ -104,7 +112,6 @@ class SplitContext implements Split {
   #returnsLeft: number;
   /** Set until the deadline's task has ended. */
   #taskTimer: ReturnType<typeof setTimeout> | undefined;
-  readonly #listeners: (() => void)[] = [];
 
   constructor(c: Context, { routeIndex, innerHeaders, beforeHandler }: SplitOptions) {
     this.#c = c;
@@ -125,10 +132,13 @@ class SplitContext implements Split {
     });
   }
 
-  lateResponse(): Response | undefined {
-    return this.#stage === "handed-back" && this.#result === "delivered"
-      ? this.#getInnerResponse()
-      : undefined;
+  lateOutcome(): HandlerOutcome {
+    if (this.#stage === "handed-back" && this.#result === "delivered")
+      return { kind: "response", response: this.#getInnerResponse() };
+    if (this.#isUndelivered() && this.#drops === "none") return { kind: "unanswered" };
+    return lost(
+      "Either outer middleware was still holding the 504, or this version of Hono ends a request in a new way",
+    );
   }
 
   replaceLateResponse(response: Response): void {
@@ -137,9 +147,10 @@ class SplitContext implements Split {
     this.#setInnerResponse(response, true);
   }
 
-  whenHandedBack(listener: () => void): void {
-    if (this.#stage === "handed-back") listener();
-    else this.#listeners.push(listener);
+  noteRefusal(): void {
+    if (this.#result === "pending") this.#result = "refused";
+    // Its caller has yet to return, so whatever was dropped until now was not a result.
+    if (this.#drops === "possible") this.#drops = "none";
   }
 
   #splitMethods(): void {
@@ -180,9 +191,12 @@ class SplitContext implements Split {
 
   #onReturn(): void {
     this.#returnsLeft--;
-    this.#takeLastAccess();
-    // Nothing inside returns before it has a response, so outer middleware only looked like Hono's last act.
-    if (this.#stage === "handed-back" && !this.#finalized)
+    if (this.#drops === "unknown") this.#drops = "none";
+    // `compose` reads `finalized` before it returns only if it has been given a response.
+    if (this.#takeLastAccess() === "read-finalized" && this.#stage !== "handed-back")
+      this.#drops = "possible";
+    // Only a refusal returns before there is a response, so outer middleware only looked like Hono's last act.
+    if (this.#stage === "handed-back" && !this.#finalized && this.#result !== "refused")
       this.#stage = this.#taskTimer ? "expiring" : "leaving";
   }
 
@@ -190,27 +204,30 @@ class SplitContext implements Split {
     const followsFinalized = this.#takeLastAccess() === "read-finalized";
     if (this.#stage === "handed-back") {
       const response = this.#getInnerResponse();
-      if (this.#result === "pending") this.#placeholder = response;
+      if (this.#isUndelivered()) this.#placeholder = response;
       return response;
     }
-    if (followsFinalized && this.#returnsLeft <= 0) {
-      this.#stage = "handed-back";
-      // A task later, a false alarm has shown itself.
-      if (this.#listeners.length > 0) setTimeout(() => this.#tellListeners());
-    }
+    if (followsFinalized && this.#returnsLeft <= 0) this.#stage = "handed-back";
     return this.#outer.res;
-  }
-
-  #tellListeners(): void {
-    if (this.#stage === "handed-back") for (const listener of this.#listeners.splice(0)) listener();
   }
 
   #setResponse(response: Response): void {
     // Only `compose` sets `res` straight after reading `finalized`: to a handler's response, or an error's.
     const isFromCompose = this.#takeLastAccess() === "read-finalized";
-    if (this.#stage === "handed-back")
+    // Where nothing has answered, `every` takes the context that `next` resolves with for a response.
+    if ((response as unknown) === this.#c) return;
+    if (this.#stage === "handed-back") {
+      // Once the blank response has been read, one that is assigned may be a copy of it, or may be the result.
+      if (!isFromCompose && this.#placeholder) this.#drops = "possible";
       this.#setInnerResponse(response, isFromCompose ? response !== this.#placeholder : !this.#placeholder);
-    else if (!isFromCompose) this.#outer.res = response;
+      return;
+    }
+    if (isFromCompose || this.#stage === "leaving") this.#drops = "possible";
+    if (!isFromCompose) this.#outer.res = response;
+  }
+
+  #isUndelivered(): boolean {
+    return this.#result === "pending" || this.#result === "refused";
   }
 
   #getInnerResponse(): Response {
@@ -218,7 +235,7 @@ class SplitContext implements Split {
   }
 
   #setInnerResponse(response: Response | undefined, isResult: boolean): void {
-    if (isResult && this.#result === "pending") this.#result = "delivered";
+    if (isResult && this.#isUndelivered()) this.#result = "delivered";
     Reflect.set(Object.getPrototypeOf(this.#c), "res", response, this.#c);
   }
 

@@ -24,7 +24,7 @@ export function timeout<E extends Env = AnyEnv>(
   const limit = toTimeout({ after: options.after, grace: options.grace });
   const settings = toCommonSettings(options);
   return async function timeout(c, next) {
-    const frame = new Frame(settings, new HonoHost(c, next, timeout));
-    await finish(frame, await underDeadline(frame, limit, () => run(frame)));
+    const frame = new Frame(settings, new HonoHost(c, next));
+    finish(frame, await underDeadline(frame, limit, () => run(frame)));
   };
 }

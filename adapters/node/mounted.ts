@@ -1,4 +1,4 @@
-/** Makes up for what Express, or another host, did to a request before it reached the app. */
+/** Makes up for what Express, or another framework that the app is mounted in, did to a request before it reached the app. */
 import type { OutgoingHttpHeaders, ServerResponse } from "node:http";
 import { EXPOSE } from "../../src/http/headers.ts";
 import { EdgewardError } from "../../src/support/errors.ts";
@@ -48,15 +48,15 @@ export function restoreBody(incoming: Incoming, { headers }: Request): void {
   if (headers.has("content-length")) headers.set("content-length", `${body.length}`);
 }
 
-/** Node never fires `close` again for a client that left while the host's middleware was running. */
+/** Node never fires `close` again for a client that left while the outer framework's middleware was running. */
 export function asAborted(request: Request): Request {
   return new Request(request, { signal: AbortSignal.abort() });
 }
 
-/** Lists that the host and the app may both add to. Left alone, Node would send only the app's. */
+/** Lists that the outer framework and the app may both add to. Left alone, Node would send only the app's. */
 const SHARED_LISTS = ["set-cookie", "vary", EXPOSE];
 
-/** The host's items go first, so that of two cookies with one name the app's stands. */
+/** The outer framework's items go first, so that of two cookies with one name the app's stands. */
 function merged(outgoing: ServerResponse, own: OutgoingHttpHeaders): OutgoingHttpHeaders {
   const entries = Object.entries(own).map(([name, value]) => {
     const earlier = SHARED_LISTS.includes(name.toLowerCase()) && outgoing.getHeader(name);
