@@ -36,7 +36,7 @@ export class ManagedStore {
     const sent = isHeldHere ? { ...ticket, claim: { ...claim, rerun: false } } : ticket;
     const result = await this.#store.admit(sent, scope);
     if (claim) this.#saves.wake();
-    if (!ticket.peek) this.fallback.observe(ticket, result);
+    this.fallback.observe(ticket, result);
     return isHeldHere && result.verdict.kind === "abandoned"
       ? { ...result, verdict: { kind: "running" } }
       : result;

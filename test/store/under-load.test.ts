@@ -185,6 +185,14 @@ it("keeps a refusal in force for its wait while Redis is away", async () => {
   expect(await outcome(api.get())).toBe("201");
 });
 
+it("keeps in force a refusal that was given without reading a large body", async () => {
+  const api = await warm({ rateLimit: { limit: 1, window: "1h" } });
+  await api.get();
+  expect(await outcome(api.post({ body: new Uint8Array(200_000) }))).toBe("429 rate-limited");
+  redis.server.inject({ kind: "fail" });
+  expect(await outcome(api.get())).toBe("429 rate-limited");
+});
+
 describe("large results", () => {
   it("are fetched apart from other callers' checks, so no pipeline's reply is much over 1 MiB", async () => {
     const api = await warm({ rateLimit: { limit: 1000, window: "1h" } }, {}, bytes(300_000));
@@ -231,13 +239,13 @@ describe("large results", () => {
       return send(url, init);
     });
     const flood = times(12, (key) => api.post({ key: `k${key}`, user: "mallory" }));
-    await until(() => api.runs === 12 && order.length === 4);
+    await until(() => api.runs === 12 && order.length === 3);
     const other = api.post({ user: "bob" });
     await until(() => api.runs === 13);
     for (let turn = 0; turn < 20; turn++) await realTurn();
     saving.open();
     await Promise.all([flood, other]);
-    expect(order.findIndex((tag) => tag !== order[0])).toBeLessThanOrEqual(5);
+    expect(order.findIndex((tag) => tag !== order[0])).toBe(3);
   });
 
   it("cross a slow link about once each", async () => {

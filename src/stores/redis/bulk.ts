@@ -7,56 +7,69 @@
 import { nextTurn } from "../../support/runtime.ts";
 import { StoreError } from "../store-error.ts";
 import { MAX_PIPELINE_BYTES } from "./batch.ts";
-import { bytesOf, type ScriptRun, type SendScripts } from "./scripts.ts";
+import type { ScriptRun, SendScripts } from "./scripts.ts";
 
 const MAX_PIPELINES = 4;
+/** One pipeline is always left for other callers. */
+const MAX_PIPELINES_PER_CALLER = MAX_PIPELINES - 1;
+/** A run waits for its turn for as long as the bytes ahead of it could take, up to this many: about half a minute. */
+const MAX_BYTES_AHEAD = 4 * 2 ** 20;
+
+interface Pipeline {
+  runs: ScriptRun[];
+  bytes: number;
+  callers: Set<string>;
+}
 
 export function bulkLane(
   send: SendScripts,
   sharesPipelines: boolean,
 ): (run: ScriptRun, caller: string) => void {
-  /** The waiting runs of each caller, in the order of the callers' turns. A run waits only until its deadline. */
+  /** The waiting runs of each caller, in the order of the callers' turns. */
   const queues = new Map<string, Set<ScriptRun>>();
-  let pipelinesInFlight = 0;
-  let bytesInFlight = 0;
+  const inFlight = new Set<Pipeline>();
+  /** Of the runs that are waiting or in flight. */
+  let totalBytes = 0;
 
   /** Takes one run from each caller in turn, until the pipeline is full. */
-  function takePipeline(): ScriptRun[] {
-    const runs: ScriptRun[] = [];
-    let bytes = 0;
+  function takePipeline(): Pipeline {
+    const pipeline: Pipeline = { runs: [], bytes: 0, callers: new Set() };
     for (const [caller, queue] of queues) {
+      if ([...inFlight].filter(({ callers }) => callers.has(caller)).length >= MAX_PIPELINES_PER_CALLER)
+        continue;
       const run = queue.values().next().value as ScriptRun;
-      if (runs.length > 0 && (!sharesPipelines || bytes + run.bytes > MAX_PIPELINE_BYTES)) break;
+      if (pipeline.bytes > 0 && (!sharesPipelines || pipeline.bytes + run.bytes > MAX_PIPELINE_BYTES)) break;
       queue.delete(run);
       // Setting the caller again puts them at the end, where this loop will come to them once more.
       queues.delete(caller);
       if (queue.size > 0) queues.set(caller, queue);
       if (run.call.signal.aborted) {
+        totalBytes -= run.bytes;
         run.reject(notSent());
       } else {
-        runs.push(run);
-        bytes += run.bytes;
+        pipeline.runs.push(run);
+        pipeline.bytes += run.bytes;
+        pipeline.callers.add(caller);
       }
     }
-    return runs;
+    return pipeline;
   }
 
   function flush(): void {
-    const pipelines: ScriptRun[][] = [];
-    while (pipelinesInFlight < MAX_PIPELINES && queues.size > 0) {
-      const runs = takePipeline();
-      if (runs.length === 0) break;
-      pipelines.push(runs);
-      pipelinesInFlight++;
-      bytesInFlight += bytesOf(runs);
+    const taken: Pipeline[] = [];
+    while (inFlight.size < MAX_PIPELINES) {
+      const pipeline = takePipeline();
+      if (pipeline.runs.length === 0) break;
+      taken.push(pipeline);
+      inFlight.add(pipeline);
     }
-    for (const runs of pipelines) {
-      const bytes = bytesOf(runs);
+    for (const pipeline of taken) {
+      const { runs, bytes } = pipeline;
       for (const { call } of runs) call.allowForBytes(bytes);
-      // A pipeline that shares the link equally with others ends once each has carried as much as it has.
-      send(runs, Math.min(bytesInFlight, bytes * pipelinesInFlight) - bytes).then(() => {
-        pipelinesInFlight--;
-        bytesInFlight -= bytes;
+      // A pipeline shares the link equally with the others, so each of them carries as much before it ends.
+      send(runs, bytes * (inFlight.size - 1)).then(() => {
+        inFlight.delete(pipeline);
+        totalBytes -= bytes;
         flush();
       });
     }
@@ -64,8 +77,8 @@ export function bulkLane(
 
   return (run, caller) => {
     queues.set(caller, (queues.get(caller) ?? new Set()).add(run));
-    // It may wait for its turn for as long as a full pipeline could take.
-    run.call.allowForBytes(Math.max(run.bytes, MAX_PIPELINE_BYTES));
+    totalBytes += run.bytes;
+    run.call.allowForBytes(Math.min(totalBytes, MAX_BYTES_AHEAD) + MAX_PIPELINE_BYTES);
     nextTurn(flush);
   };
 }

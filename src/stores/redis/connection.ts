@@ -1,3 +1,4 @@
+import { encodeUtf8 } from "../../support/bytes.ts";
 import { type Duration, toMs } from "../../support/duration.ts";
 import { checkNames, flag, invalid } from "../../support/options.ts";
 import { onWorkers } from "../../support/runtime.ts";
@@ -47,10 +48,14 @@ export interface RedisConnection {
   run: RunScript;
 }
 
-/** An estimate, which takes a character for a byte. */
+/** An estimate. Only a payload is long enough for its characters and its bytes to differ by much. */
 function sizeOf(operands: RedisCommand): number {
   let bytes = 0;
-  for (const operand of operands) bytes += typeof operand === "string" ? operand.length : 16;
+  for (const operand of operands) {
+    if (typeof operand !== "string") bytes += 16;
+    else
+      bytes += operand.length > 1024 && /[^ -~]/.test(operand) ? encodeUtf8(operand).length : operand.length;
+  }
   return bytes;
 }
 

@@ -36,7 +36,7 @@ export interface ScriptRun {
  */
 export type SendScripts = (runs: ScriptRun[], otherBytes?: number) => Promise<void>;
 
-export function bytesOf(runs: readonly ScriptRun[]): number {
+function bytesOf(runs: readonly ScriptRun[]): number {
   return runs.reduce((sum, run) => sum + run.bytes, 0);
 }
 
@@ -78,8 +78,16 @@ export function createScriptSender(driver: RedisDriver, timeoutMs: number): Send
       if (allowanceMs > 0) call.allowForBytes(bytes);
     }
 
+    const maxReplyBytes = runs.reduce((sum, run) => sum + run.maxReplyBytes, 0);
+    // Redis has answered, and only the link is still to be waited for.
+    const onReplyStart = (declaredBytes = maxReplyBytes): void => {
+      const replyBytes = Math.min(declaredBytes, maxReplyBytes);
+      if (transferAllowanceMs(replyBytes) > 0)
+        for (const { call } of runs) call.allowForBytes(bytes + replyBytes);
+    };
     // Each call's own deadline decides its outcome. This later one only frees the socket.
-    const replies = await driver.send(commands, timeoutMs * 2 + allowanceMs);
+    const hangUpMs = timeoutMs * 2 + transferAllowanceMs(bytes + maxReplyBytes);
+    const replies = await driver.send(commands, hangUpMs, onReplyStart);
     return runs.filter((run, index) => {
       const { result, error } = replies[index] as RedisReply;
       if (!error) run.resolve(result);

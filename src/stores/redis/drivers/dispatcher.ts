@@ -62,10 +62,10 @@ function toText(chunks: Bytes[], encoding: string | undefined): string | Promise
   return new Response(new Blob(chunks).stream().pipeThrough(new DecompressionStream(encoding))).text();
 }
 
-export const postByDispatcher: Post = (endpoint, body, hangUpMs) => {
+export const postByDispatcher: Post = (endpoint, body, hangUpMs, onReplyStart) => {
   const dispatcher = findDispatcher();
   const target = targetOf(endpoint);
-  if (!dispatcher || !target) return postByFetch(endpoint, body, hangUpMs);
+  if (!dispatcher || !target) return postByFetch(endpoint, body, hangUpMs, onReplyStart);
 
   return new Promise((resolve, reject) => {
     const chunks: Bytes[] = [];
@@ -86,11 +86,12 @@ export const postByDispatcher: Post = (endpoint, body, hangUpMs) => {
       },
       onHeaders(code: number, namesAndValues: object[]) {
         status = code;
-        const at = namesAndValues.findIndex((field) => /^content-encoding$/i.test(`${field}`));
-        if (at >= 0) {
-          encoding = `${namesAndValues[at + 1]}`;
-          targets.set(endpoint, null);
-        }
+        const fields = namesAndValues.map((field) => `${field}`.toLowerCase());
+        const header = (name: string): string | undefined =>
+          fields.find((_, at) => at % 2 === 1 && fields[at - 1] === name);
+        encoding = header("content-encoding");
+        if (encoding) targets.set(endpoint, null);
+        onReplyStart(Number(header("content-length")) || undefined);
         return true;
       },
       onData(chunk: Bytes) {
@@ -103,7 +104,7 @@ export const postByDispatcher: Post = (endpoint, body, hangUpMs) => {
         const isMoved = status === 307 || status === 308;
         if (isMoved) targets.set(endpoint, null);
         const readReply = async (): ReturnType<Post> => [status, await toText(chunks, encoding)];
-        resolve(isMoved ? postByFetch(endpoint, body, hangUpMs) : readReply());
+        resolve(isMoved ? postByFetch(endpoint, body, hangUpMs, onReplyStart) : readReply());
       },
       onError(cause: unknown) {
         stopCountdown();

@@ -8,12 +8,19 @@ export interface RedisReply {
   error?: string;
 }
 
+/** Called when a reply starts to arrive, with its length if that is declared. */
+export type OnReplyStart = (bytes: number | undefined) => void;
+
 export interface RedisDriver {
   /**
    * Sends the commands in order, once, and returns a reply for each. It rejects with a `StoreError`. The caller has
    * given up by `hangUpMs`, so that is when to free the connection.
    */
-  send(commands: readonly RedisCommand[], hangUpMs: number): Promise<RedisReply[]>;
+  send(
+    commands: readonly RedisCommand[],
+    hangUpMs: number,
+    onReplyStart?: OnReplyStart,
+  ): Promise<RedisReply[]>;
   /** Whether a round trip costs this process so little that a small batch is worth sending early. */
   isCheap(): boolean;
 }

@@ -1,8 +1,9 @@
 /** The driver for Upstash's HTTP interface, with our own calls or through the user's client. */
+import { ignore } from "../../../support/errors.ts";
 import { invalid, isObject } from "../../../support/options.ts";
 import { describeFailure, malformedReply } from "../failures.ts";
 import { canDispatch, postByDispatcher } from "./dispatcher.ts";
-import type { RedisCommand, RedisDriver, RedisReply } from "./driver.ts";
+import type { OnReplyStart, RedisCommand, RedisDriver, RedisReply } from "./driver.ts";
 import type { Post } from "./post.ts";
 import { sendByRest } from "./rest.ts";
 import { sendByClient } from "./upstash-client.ts";
@@ -17,7 +18,11 @@ export interface Credentials {
 }
 
 /** Sends commands in one HTTP call, and returns the JSON that comes back. */
-export type SendPipeline = (commands: readonly RedisCommand[], hangUpMs: number) => Promise<unknown>;
+export type SendPipeline = (
+  commands: readonly RedisCommand[],
+  hangUpMs: number,
+  onReplyStart: OnReplyStart,
+) => Promise<unknown>;
 
 export function httpDriver(credentials: Credentials, post: Post = postByDispatcher): RedisDriver {
   const { url, token, client } = credentials;
@@ -26,10 +31,10 @@ export function httpDriver(credentials: Credentials, post: Post = postByDispatch
 
   return {
     isCheap: () => !client && canDispatch(),
-    async send(commands, hangUpMs) {
+    async send(commands, hangUpMs, onReplyStart = ignore) {
       let replies: unknown;
       try {
-        replies = await sendPipeline(commands, hangUpMs);
+        replies = await sendPipeline(commands, hangUpMs, onReplyStart);
       } catch (error) {
         throw describeFailure(error, token);
       }

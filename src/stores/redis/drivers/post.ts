@@ -1,5 +1,6 @@
 /** The one HTTP call that the REST protocol needs. */
 import { startCountdown } from "../../../support/countdown.ts";
+import type { OnReplyStart } from "./driver.ts";
 
 export interface Endpoint {
   readonly url: string;
@@ -11,6 +12,7 @@ export type Post = (
   endpoint: Endpoint,
   body: string,
   hangUpMs: number,
+  onReplyStart: OnReplyStart,
 ) => Promise<[status: number, text: string]>;
 
 /** Unlike `AbortSignal.timeout`, this leaves no timer behind. */
@@ -27,8 +29,9 @@ export async function withSignal<Result>(
   }
 }
 
-export const postByFetch: Post = ({ url, headers }, body, hangUpMs) =>
+export const postByFetch: Post = ({ url, headers }, body, hangUpMs, onReplyStart) =>
   withSignal(hangUpMs, async (signal) => {
     const response = await fetch(url, { method: "POST", headers, body, signal });
+    onReplyStart(Number(response.headers.get("content-length")) || undefined);
     return [response.status, await response.text()];
   });

@@ -38,8 +38,8 @@ export function sendByRest(credentials: Credentials, post: Post): SendPipeline {
     headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
   };
 
-  return async (commands, hangUpMs) => {
-    const [status, text] = await post(endpoint, JSON.stringify(commands), hangUpMs);
+  return async (commands, hangUpMs, onReplyStart) => {
+    const [status, text] = await post(endpoint, JSON.stringify(commands), hangUpMs, onReplyStart);
     const body = parse(text);
     if (status > 299 && !body?.error) throw describeStatus(status);
     return body;
