@@ -98,7 +98,7 @@ export class Reservation<C extends Check = Check> {
 
   /**
    * Call once the work has ended. It frees the permits and stores the result, and never rejects. A claim that is
-   * given no result is abandoned. The charges stand.
+   * given no result is abandoned. The charges stand. With no claim, there are only permits, which are `released`.
    */
   async settle(result?: ClaimResult): Promise<Settlement> {
     let settlement: Settlement = "released";

@@ -17,7 +17,7 @@ export async function run<Context>(frame: Frame<Context>): Promise<Outcome> {
  *
  * The user's code lies between the two. It may be middleware, which passes the inner response on, perhaps reworded.
  * Or it may be a handler that does its work all the same, and answers for itself. In one chain of middleware, the
- * host can tell which. Anywhere else, a response counts as passed on if it still has its status.
+ * host can often tell which. Otherwise, a response counts as passed on if it still has its status.
  */
 function isAdopted({ outcome, host }: InnerOutcome, own: HandlerOutcome, context: unknown): boolean {
   const isSameChain = host.context === context;

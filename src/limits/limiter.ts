@@ -126,6 +126,7 @@ export function createLimiter(options: LimiterOptions): Limiter {
     peek: (id, checkOptions = {}) => decide(id, checkOptions, true),
     async refund(id, cost, decision) {
       const charges = chargesOf(checksFor(id, cost), cost, decision);
+      // The reservation is made again from its charges, since the check may have been made in another process.
       await new Reservation(charges, undefined, newScope()).refund();
     },
     async reset(id) {

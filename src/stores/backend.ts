@@ -1,7 +1,9 @@
 /**
- * What a database has to offer to become a store: the atomic operations of `Store`, each sent once. A backend knows
- * nothing of deadlines, resends or budgets, and any error that it throws is a store failure. `createStore` adds the
- * rest. The rules to apply are pure functions, in `limits/algorithms` and `idempotency/record.ts`.
+ * What a database has to offer to become a store: the atomic operations of `Store`. A backend has no deadline, retry
+ * or budget of its own, and any error that it throws is a store failure. `createStore` adds the rest, and may call an
+ * operation that has a token more than once.
+ *
+ * The rules to apply are pure functions, in `limits/algorithms` and `idempotency/record.ts`.
  */
 import type { StoreWarning } from "./call-scope.ts";
 import type { Store } from "./store.ts";
