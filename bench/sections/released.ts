@@ -18,7 +18,7 @@ async function compare(servers, scenario, { rounds, seconds }) {
   const ratios = working.map((run, round) => run.perSecond / release[round].perSecond);
   return [
     scenario,
-    figure(median(ratios), 2),
+    figure(median(ratios), 3),
     spread(ratios),
     figure(Math.min(...ratios), 2),
     figure(Math.max(...ratios), 2),

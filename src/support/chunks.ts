@@ -11,6 +11,6 @@ export type ChunkResult = ReadableStreamReadResult<Chunk>;
  */
 export function pacedReads(reader: ReadableStreamDefaultReader<Chunk>): () => Promise<ChunkResult> {
   let reads = 0;
-  const read = () => reader.read();
+  const read = (): Promise<ChunkResult> => reader.read();
   return () => (++reads % READS_PER_TURN ? read() : new Promise<void>(nextTurn).then(read));
 }
