@@ -150,18 +150,26 @@ it("lets servers whose clocks differ by 30 s admit no extra request and take ove
   await running.reached;
   const realNow = Date.now;
   const clock = vi.spyOn(Date, "now").mockImplementation(() => realNow() + 30_000);
-  // The embedded engine shares this process's clock, so it is put right for the moment that a command arrives.
-  redis.server.inject({ kind: "hang", when: () => !clock.mockImplementation(realNow) });
+  // The embedded engine shares this process's clock, and expires keys on a timer. So the clock is put right as soon as
+  // a request has made its call, before any timer can run.
+  const sentTimes = [];
+  redis.server.inject({
+    kind: "hang",
+    when: ([command]) => !sentTimes.push(command[3 + Number(command[2])]),
+  });
   const skewed = (action) => {
     clock.mockImplementation(() => realNow() + 30_000);
+    setImmediate(() => clock.mockImplementation(realNow));
     return outcome(action());
   };
+  const startedAt = realNow();
   try {
     expect([await skewed(ahead.post), await skewed(ahead.get), await skewed(ahead.get)]).toEqual([
       "409 idempotency-key-in-use",
       "201",
       "429 rate-limited",
     ]);
+    expect(sentTimes.filter((time) => time >= startedAt + 30_000).length).toBeGreaterThanOrEqual(3);
   } finally {
     clock.mockRestore();
     running.open();
