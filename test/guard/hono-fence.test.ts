@@ -16,7 +16,7 @@ it.each([
     "has a route index that cannot",
     (c) => Object.defineProperty(c.req, "routeIndex", { configurable: false }),
   ],
-  ["lacks a method", (c) => Object.assign(c, { html: undefined })],
+  ["lacks a method", (c) => Object.defineProperty(c, "html", { value: undefined })],
   [
     "cannot be made a second time",
     (c) =>
