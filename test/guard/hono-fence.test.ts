@@ -1,6 +1,6 @@
 /** What happens to a late result if Hono's context is not as `split.ts` expects. */
 import { memoryStore } from "edgeward";
-import { Context } from "hono";
+import { Hono } from "hono";
 import { expect, it } from "vitest";
 import { guarded, outcome } from "../support/app.ts";
 import { advance, gate, useFakeTime } from "../support/time.ts";
@@ -12,10 +12,7 @@ const FAILED_SAFE = ["504 timeout", "410 idempotency-response-unavailable", 1];
 
 it.each([
   ["cannot be given accessors", (c) => Object.defineProperty(c, "finalized", { configurable: false })],
-  [
-    "has a route index that cannot",
-    (c) => Object.defineProperty(c.req, "routeIndex", { configurable: false }),
-  ],
+  ["has a fixed route index", (c) => Object.defineProperty(c.req, "routeIndex", { configurable: false })],
   ["lacks a method", (c) => Object.defineProperty(c, "html", { value: undefined })],
   [
     "cannot be made a second time",
@@ -40,7 +37,12 @@ it("a Hono that ends a request in another way gives the same", async () => {
   const handler = (c) => running.pass().then(() => c.json({ paid: true }, 201));
   const api = guarded({ store: memoryStore(), timeout: "1s", idempotency: true }, handler);
   // Like `app.fetch`, this runs the middleware on one context. Unlike it, it never reads `finalized` at the end.
-  const c = new Context(new Request("http://localhost/pay", { method: "POST", headers: ALICE }));
+  let c;
+  const capture = (context) => {
+    c = context;
+    return new Response();
+  };
+  await new Hono().post("/pay", capture).request("/pay", { method: "POST", headers: ALICE });
   const [middleware, route] = api.app.routes.map((entry) => entry.handler);
   const first = middleware(c, async () => void (await route(c))).then(() => c.res);
   await advance(1000);
