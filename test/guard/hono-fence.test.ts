@@ -37,12 +37,13 @@ it("a Hono that ends a request in another way gives the same", async () => {
   const handler = (c) => running.pass().then(() => c.json({ paid: true }, 201));
   const api = guarded({ store: memoryStore(), timeout: "1s", idempotency: true }, handler);
   // Like `app.fetch`, this runs the middleware on one context. Unlike it, it never reads `finalized` at the end.
-  let c;
-  const capture = (context) => {
-    c = context;
-    return new Response();
-  };
-  await new Hono().post("/pay", capture).request("/pay", { method: "POST", headers: ALICE });
+  const c = await new Promise((resolve) => {
+    const capture = (context) => {
+      resolve(context);
+      return new Response();
+    };
+    new Hono().post("/pay", capture).request("/pay", { method: "POST", headers: ALICE });
+  });
   const [middleware, route] = api.app.routes.map((entry) => entry.handler);
   const first = middleware(c, async () => void (await route(c))).then(() => c.res);
   await advance(1000);
