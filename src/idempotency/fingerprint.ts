@@ -29,7 +29,10 @@ function looksLikeJson(bytes: Bytes): boolean {
 
 /** Returns `undefined` for a body that is compared as bytes. */
 function formatOf({ bytes, contentType }: RequestBody): Format | undefined {
-  const [, isJson, isForm, isMultipart] = (bytes.length > 0 && BODY_TYPE.exec(contentType)) || [];
+  if (bytes.length === 0) return undefined;
+  // This is what nearly every client sends, and it needs no parsing.
+  if (contentType === "application/json") return "json";
+  const [, isJson, isForm, isMultipart] = BODY_TYPE.exec(contentType) ?? [];
   if (isJson) return "json";
   if (isForm && !looksLikeJson(bytes)) return "form";
   return isMultipart ? "multipart" : undefined;
@@ -70,14 +73,17 @@ export async function fingerprintRequest(
   mountPath = "",
 ): Promise<string> {
   const [, path, query] = /^[^/]*\/\/[^/?#]*([^?#]*)\??([^#]*)/.exec(url) ?? [];
-  const target = `${method} ${mountPath}${path}`;
+  const target = mountPath + path;
   const format = formatOf(body);
   // With nothing to parse, the text is short enough to hash as it is.
-  if (!query && !format) return fingerprintOf(`${target} [] bytes ${await digestBody(body.bytes)}`);
+  if (!query && !format) return fingerprintOf(`${method} ${target} [] bytes ${await digestBody(body.bytes)}`);
 
   const writer = new HashWriter();
   const meter = new Meter();
-  writer.text(`${target} `);
+  for (const part of [method, target]) {
+    writer.text(part);
+    writer.ascii(" ");
+  }
   if (query) await runInSlices(writeFields(queryUnits(query), writer, meter));
   else writer.ascii("[]");
   writer.ascii(" ");

@@ -1,7 +1,6 @@
 const PAGE_BITS = 14;
 const PAGE_LENGTH = 1 << PAGE_BITS;
 const PAGE_MASK = PAGE_LENGTH - 1;
-const FIRST_CAPACITY = 16;
 
 /**
  * A growing list of 32-bit integers. Millions of them take four bytes each, and give the collector no work. It
@@ -10,32 +9,27 @@ const FIRST_CAPACITY = 16;
 export class IntList {
   /** Lowering this drops the end of the list. */
   length = 0;
-  #capacity = FIRST_CAPACITY;
-  readonly #pages = [new Int32Array(FIRST_CAPACITY)];
+  /** Most lists are short, and a plain array is much cheaper to make than a typed one. */
+  readonly #firstPage: number[] = [];
+  readonly #laterPages: Int32Array[] = [];
 
   get(index: number): number {
-    return (this.#pages[index >> PAGE_BITS] as Int32Array)[index & PAGE_MASK] as number;
+    if (index < PAGE_LENGTH) return this.#firstPage[index] as number;
+    return this.#laterPageOf(index)[index & PAGE_MASK] as number;
   }
 
   set(index: number, value: number): void {
-    (this.#pages[index >> PAGE_BITS] as Int32Array)[index & PAGE_MASK] = value;
+    if (index < PAGE_LENGTH) this.#firstPage[index] = value;
+    else this.#laterPageOf(index)[index & PAGE_MASK] = value;
   }
 
   push(value: number): void {
-    if (this.length === this.#capacity) this.#grow();
+    if (this.length >> PAGE_BITS > this.#laterPages.length)
+      this.#laterPages.push(new Int32Array(PAGE_LENGTH));
     this.set(this.length++, value);
   }
 
-  #grow(): void {
-    if (this.#capacity >= PAGE_LENGTH) {
-      this.#pages.push(new Int32Array(PAGE_LENGTH));
-      this.#capacity += PAGE_LENGTH;
-    } else {
-      // Most lists are short, so the first page reaches its full length in steps.
-      this.#capacity *= 4;
-      const page = new Int32Array(this.#capacity);
-      page.set(this.#pages[0] as Int32Array);
-      this.#pages[0] = page;
-    }
+  #laterPageOf(index: number): Int32Array {
+    return this.#laterPages[(index >> PAGE_BITS) - 1] as Int32Array;
   }
 }
