@@ -36,9 +36,10 @@ export function createLanes(
 
   let mediumBytes = 0;
   /** The largest reply that each caller could get in the shared pipeline that is being filled. */
-  const replyBytesByCaller = new Map<string, number>();
+  let replyBytesByCaller = new Map<string, number>();
   const sendShared: SendScripts = async (runs) => {
-    replyBytesByCaller.clear();
+    // V8 links a cleared Map's table to its next one, which would keep them all until a full collection.
+    replyBytesByCaller = new Map();
     await send(runs);
     for (const run of runs) if (isMedium(run)) mediumBytes -= run.bytes;
   };
