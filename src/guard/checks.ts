@@ -33,7 +33,7 @@ export async function checksOf<Context>(
   const { settings, shared } = frame;
   const { context } = frame.host;
   const checks: PolicyCheck<Context>[] = [];
-  const limits = await settings.limits(context);
+  const limits = typeof settings.limits === "function" ? await settings.limits(context) : settings.limits;
   for (const limit of limits) {
     if (isUnlimited(limit)) continue;
     const cost = typeof limit.cost === "number" ? limit.cost : checkCost(await limit.cost(context));

@@ -75,14 +75,18 @@ async function identifyKeyed<Context>(
 ): Promise<Intent<Context> | Refusal> {
   // A key function may read the body, so the body's bounds have to come first.
   if (options.key) await upload.open();
-  const named = upload.refusal ?? (await readKey(frame, request, options, user));
+  if (upload.refusal) return upload.refusal;
+  const given = options.key ? await options.key(frame.host.context) : request.headers.get(options.header);
+  const named = readKey(frame, options, user, given);
   if (named && "code" in named) return named;
   if (named && !options.key) await upload.open();
   if (upload.refusal) return upload.refusal;
 
   const checks = await checksOf(frame, request, user);
   if (!named) return (await upload.checkSize()) ?? toIntent(request, checks, undefined, upload);
-  const body = (upload.isUnread && (await refuseUnread(frame, checks, named))) || (await upload.read());
+  const overLimit = upload.isUnread && (await refuseUnread(frame, checks, named));
+  if (overLimit) return overLimit;
+  const body = upload.body ?? (await upload.read());
   if ("code" in body) return body;
 
   if (options.fingerprint === undefined && request.lostBodyError) throw request.lostBodyError;

@@ -4,7 +4,6 @@ import type { Keyed } from "../idempotency/claim.ts";
 import { checkKey, parseKey } from "../idempotency/key.ts";
 import type { Idempotency } from "../idempotency/options.ts";
 import { ANONYMOUS, type Subject } from "../stores/keys.ts";
-import type { HostRequest } from "./host.ts";
 import type { GuardFrame } from "./options.ts";
 
 const NO_USER: Refusal = {
@@ -13,15 +12,14 @@ const NO_USER: Refusal = {
   detail: "An idempotency key belongs to a user, and this request has none.",
 };
 
-/** Returns `undefined` for a request that has no key, and needs none. */
-export async function readKey<Context>(
+/** `value` is the header's, or the `key` function's. Returns `undefined` for a request that has no key, and needs none. */
+export function readKey<Context>(
   frame: GuardFrame<Context>,
-  request: HostRequest,
   options: Idempotency<Context>,
   user: Subject | undefined,
-): Promise<Omit<Keyed, "fingerprint"> | Refusal | undefined> {
+  value: unknown,
+): Omit<Keyed, "fingerprint"> | Refusal | undefined {
   const { header } = options;
-  const value = options.key ? await options.key(frame.host.context) : request.headers.get(header);
   if (value === undefined || value === null) {
     const detail = `This request needs an idempotency key${options.key ? "" : ` in its ${header} header`}.`;
     return options.required ? { code: "idempotency-key-missing", status: 400, detail } : undefined;

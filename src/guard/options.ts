@@ -49,7 +49,7 @@ export interface GuardOptions<Context> extends StoreOptions<Context> {
 export interface GuardSettings<Context> extends CommonSettings<Context>, Pick<StoreOptions<Context>, "user"> {
   store(context: Context): Store;
   timeout: Timeout | undefined;
-  limits(context: Context): readonly Limit<Context>[] | Promise<readonly Limit<Context>[]>;
+  limits: readonly Limit<Context>[] | ((context: Context) => Promise<readonly Limit<Context>[]>);
   idempotency: Idempotency<Context> | undefined;
   /** Set if `timeout` or `idempotency` is a function. Each request then fills in a copy of these settings. */
   choosers: Choosers<Context> | undefined;
@@ -83,7 +83,7 @@ export function toGuardSettings<Context>(options: GuardOptions<Context>): GuardS
     limits:
       typeof rateLimit === "function"
         ? async (context) => toLimits((await rateLimit(context)) || [])
-        : () => fixedLimits,
+        : fixedLimits,
     idempotency:
       idempotency === false || typeof idempotency === "function"
         ? undefined

@@ -1,6 +1,6 @@
 /** The last step: store the result, free the permits, and refund what is not to be counted. */
 import type { ClaimResult, Reservation } from "../core/reservation.ts";
-import { capture } from "../idempotency/capture.ts";
+import { type Capture, capture } from "../idempotency/capture.ts";
 import type { Idempotency } from "../idempotency/options.ts";
 import { storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
 import type { PolicyCheck } from "../limits/check.ts";
@@ -98,16 +98,19 @@ async function settleClaim<Context>(
   if (!response)
     return { response, beforeSending: store(outcome.kind === "threw" ? storeFailure() : standIn()) };
 
-  const captured = await capture(response, {
-    maxBytes: Math.max(maxResponseBytes, shared.claimOptions?.maxResponseBytes ?? 0),
-    recordEvents,
-    outerHeaders: host.outerHeaders,
-    knownBody: host.knownBody?.(response),
-    deadline: shared.deadline,
-  }).catch(async (error) => {
+  let captured: Capture;
+  try {
+    captured = await capture(response, {
+      maxBytes: Math.max(maxResponseBytes, shared.claimOptions?.maxResponseBytes ?? 0),
+      recordEvents,
+      outerHeaders: host.outerHeaders,
+      knownBody: host.knownBody?.(response),
+      deadline: shared.deadline,
+    });
+  } catch (error) {
     await store(standIn());
     throw error;
-  });
+  }
   if (captured.kind === "ready")
     return { response: captured.response, beforeSending: store(captured.payload) };
 

@@ -54,29 +54,34 @@ function trueHeaders(response: Response, bytes: Bytes, isWhole: boolean): Header
   return listHeaders(response.headers).filter(([name]) => !untrue.includes(name));
 }
 
-export async function capture(response: Response, options: CaptureOptions): Promise<Capture> {
-  const { maxBytes, recordEvents, outerHeaders, knownBody, deadline } = options;
+function notKept(response: Response, sent = response): Capture {
+  return { kind: "ready", payload: storeUnavailable(response), response: sent };
+}
+
+/** Returns a promise only if it has to read the body. */
+export function capture(response: Response, options: CaptureOptions): Capture | Promise<Capture> {
+  const { maxBytes, recordEvents, outerHeaders, knownBody } = options;
   const { status, headers } = response;
-  const notKept = (sent = response): Capture => ({
-    kind: "ready",
-    payload: storeUnavailable(response),
-    response: sent,
-  });
   const isEncoded = headers.has("content-encoding");
   const isKept = (recordEvents || !isEventStream(response)) && !(declaredLength(headers) > maxBytes);
-  if (status < 200 || (!isKept && !isEncoded)) return notKept();
+  if (status < 200 || (!isKept && !isEncoded)) return notKept(response);
+  if (knownBody === undefined || isEncoded) return captureByReading(response, options, { isKept, isEncoded });
 
-  if (knownBody !== undefined && !isEncoded) {
-    // A character is at most three bytes, so short text is known to fit without being encoded.
-    const body = knownBody.length * 3 <= Math.min(maxBytes, MAX_TEXT_BYTES) ? knownBody : toBytes(knownBody);
-    if (body.length > maxBytes) return notKept();
-    // The server that offers this sends no status text.
-    const head = { status, statusText: "", headers: listHeaders(headers) };
-    return { kind: "ready", payload: storeResponse(head, body, outerHeaders), response };
-  }
+  // A character is at most three bytes, so short text is known to fit without being encoded.
+  const body = knownBody.length * 3 <= Math.min(maxBytes, MAX_TEXT_BYTES) ? knownBody : toBytes(knownBody);
+  if (body.length > maxBytes) return notKept(response);
+  // The server that offers this sends no status text.
+  const head = { status, statusText: "", headers: listHeaders(headers) };
+  return { kind: "ready", payload: storeResponse(head, body, outerHeaders), response };
+}
 
-  const { body, statusText } = response;
-  if (body?.locked || response.bodyUsed) return notKept();
+async function captureByReading(
+  response: Response,
+  { maxBytes, outerHeaders, deadline }: CaptureOptions,
+  { isKept, isEncoded }: { isKept: boolean; isEncoded: boolean },
+): Promise<Capture> {
+  const { status, statusText, body } = response;
+  if (body?.locked || response.bodyUsed) return notKept(response);
   const whole = (bytes: Bytes): Capture => {
     const head = { status, statusText, headers: trueHeaders(response, bytes, true) };
     return {
@@ -101,7 +106,7 @@ export async function capture(response: Response, options: CaptureOptions): Prom
   const length = declaredLength(new Headers(head.headers)) || undefined;
   const respond = (saved: Promise<unknown>): Response =>
     buildResponse(head, recording.play({ saved, length, onClientLeft: () => deadline.clientLeft() }));
-  if (hasEnded || !isKept) return notKept(respond(Promise.resolve()));
+  if (hasEnded || !isKept) return notKept(response, respond(Promise.resolve()));
 
   const payload = recording.ended.then((isComplete) =>
     isComplete ? storeResponse(head, recording.bytes, outerHeaders) : storeUnavailable(response),

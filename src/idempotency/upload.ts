@@ -46,7 +46,7 @@ export class Upload {
   /** Set once the body is known to be too large or too slow, or has found no room. */
   refusal: Refusal | undefined;
   /** Set once the whole body has been read. */
-  #body: RequestBody | undefined;
+  body: RequestBody | undefined;
   readonly #settings: UploadSettings;
   readonly #uploader: Uploader;
   #source: BodySource | undefined;
@@ -66,7 +66,7 @@ export class Upload {
 
   /** The body is large, and nobody has asked for it yet. */
   get isUnread(): boolean {
-    return !!this.#source && !this.#body && !this.refusal && !this.#readingRest;
+    return !!this.#source && !this.body && !this.refusal && !this.#readingRest;
   }
 
   /**
@@ -80,8 +80,9 @@ export class Upload {
     this.#declaredBytes = declaredLength(source.headers);
     this.#contentType = source.headers.get("content-type") ?? "";
     if (this.#declaredBytes > this.#settings.maxRequestBytes) return this.#refuseAsTooLarge();
-    if (!(this.#declaredBytes > SMALL_BODY_BYTES)) await this.#readUpTo(source, SMALL_BODY_BYTES);
-    if (this.#body) return source.restore(this.#body);
+    const waiting = !(this.#declaredBytes > SMALL_BODY_BYTES) && this.#readUpTo(source, SMALL_BODY_BYTES);
+    if (waiting) await waiting;
+    if (this.body) return source.restore(this.body);
     if (this.refusal) return;
     source.defer(async () => {
       const body = await this.read();
@@ -95,7 +96,7 @@ export class Upload {
     // Workers would drop the request at a disconnect, and its room with it.
     if (this.isUnread) this.#readingRest = this.#readRest().finally(this.#uploader.keepAlive());
     if (this.#readingRest) await this.#readingRest;
-    return this.refusal ?? (this.#body as RequestBody);
+    return this.refusal ?? (this.body as RequestBody);
   }
 
   /** For a body that is not needed after all. If it was opened and has no declared length, only reading it tells its size. */
@@ -108,7 +109,7 @@ export class Upload {
   handOver(): void {
     this.#isHandedOver = true;
     this.#freeRoom();
-    if (this.#body) this.#source?.restore(this.#body);
+    if (this.body) this.#source?.restore(this.body);
   }
 
   #freeRoom(): void {
@@ -130,11 +131,12 @@ export class Upload {
       if (isDeclared) this.#received.growTo(bytes);
       await this.#readUpTo(this.#source as BodySource, Infinity);
     } finally {
-      if (this.#isHandedOver || !this.#body) this.#freeRoom();
+      if (this.#isHandedOver || !this.body) this.#freeRoom();
     }
   }
 
-  async #readUpTo(source: BodySource, stopAfterBytes: number): Promise<void> {
+  /** Returns a promise only if it has to wait for the client. */
+  #readUpTo(source: BodySource, stopAfterBytes: number): Promise<void> | void {
     const take = (chunk: Uint8Array): boolean => {
       if (this.refusal) return false;
       if (this.#received.length + chunk.length > this.#settings.maxRequestBytes) this.#refuseAsTooLarge();
@@ -142,11 +144,15 @@ export class Upload {
       return !this.refusal && this.#received.length <= stopAfterBytes;
     };
     const reading = source.read(take);
-    const hasEnded = typeof reading === "boolean" ? reading : await this.#unlessStalled(reading);
+    if (typeof reading === "boolean") return this.#keepIfWhole(source, reading);
+    return this.#unlessStalled(reading).then((hasEnded) => this.#keepIfWhole(source, hasEnded));
+  }
+
+  #keepIfWhole(source: BodySource, hasEnded: boolean): void {
     if (!hasEnded || this.refusal) return;
     if (source.wasCutShort(this.#received.length))
       throw new EdgewardError("request-incomplete", "edgeward: the upload broke off");
-    this.#body = { bytes: this.#received.bytes, contentType: this.#contentType };
+    this.body = { bytes: this.#received.bytes, contentType: this.#contentType };
   }
 
   /** An upload stalls when nothing arrives for `idleMs` or, while others wait for its room, next to nothing. */

@@ -209,31 +209,24 @@ function positionOf(checkIndex: number): number {
   return 5 + checkIndex * 3;
 }
 
-export async function admit(run: RunScript, ticket: Ticket, call: BackendCall): Promise<AdmitResult> {
+export function admit(run: RunScript, ticket: Ticket, call: BackendCall): Promise<AdmitResult> {
   const { checks, claim } = ticket;
   const hasBatches = checks.some((check) => check.batch);
-  const decode = (reply: unknown[]): AdmitReply | undefined => {
-    const sizeCount = hasBatches && reply[0] === "admitted" ? checks.length : 0;
-    return KINDS.includes(reply[0] as string) && reply.length === positionOf(checks.length) + sizeCount
-      ? (reply as AdmitReply)
-      : undefined;
+  const decode = (reply: unknown[]): AdmitResult | Promise<AdmitResult> | undefined => {
+    if (!isAdmitReply(reply, checks.length, hasBatches)) return undefined;
+    const [, detail, , , timeRefused] = reply;
+    if (timeRefused) call.warn({ ...TIME_REFUSED });
+    if (!claim || typeof detail !== "number") return toResult(ticket, reply, String(detail));
+    const large = { key: claim.key, fingerprint: claim.fingerprint, bytes: detail };
+    return readPayload(run, large, call).then((payload) => toResult(ticket, reply, payload));
   };
   const script = hasBatches ? ADMIT_WITH_BATCHES : ADMIT;
-  const reply = await run(
-    script,
-    keysOf(ticket),
-    argumentsOf(ticket, hasBatches),
-    call,
-    decode,
-    claim && INLINE_REPLY,
-  );
-  const [, detail, , , timeRefused] = reply;
-  if (timeRefused) call.warn({ ...TIME_REFUSED });
-  const text =
-    claim && typeof detail === "number"
-      ? await readPayload(run, { key: claim.key, fingerprint: claim.fingerprint, bytes: detail }, call)
-      : String(detail);
-  return toResult(ticket, reply, text);
+  return run(script, keysOf(ticket), argumentsOf(ticket, hasBatches), call, decode, claim && INLINE_REPLY);
+}
+
+function isAdmitReply(reply: unknown[], checkCount: number, hasBatches: boolean): reply is AdmitReply {
+  const sizeCount = hasBatches && reply[0] === "admitted" ? checkCount : 0;
+  return KINDS.includes(reply[0] as string) && reply.length === positionOf(checkCount) + sizeCount;
 }
 
 function toResult({ checks }: Ticket, reply: AdmitReply, detail: string): AdmitResult {

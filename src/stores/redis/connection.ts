@@ -42,7 +42,7 @@ export type RunScript = <Result>(
   keys: readonly string[],
   args: RedisCommand,
   call: BackendCall,
-  decode: (reply: unknown[]) => Result | undefined,
+  decode: (reply: unknown[]) => Result | Promise<Result> | undefined,
   replySize?: ReplySize,
 ) => Promise<Result>;
 
