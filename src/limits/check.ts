@@ -78,7 +78,7 @@ export function canPrefetch<Context>(checks: readonly PolicyCheck<Context>[], sc
   if (!checks.some((check) => check.prefetch)) return false;
   // Of two checks on one counter only the last one's write stands, so the other's batch would be free.
   const isAlone = (check: PolicyCheck<Context>): boolean =>
-    checks.find(({ key }) => key === check.key) === check;
+    checks.find((other) => isSameCounter(other, check)) === check;
   if (checks.every((check) => check.prefetch && !check.policy.countIf && isAlone(check))) return true;
   scope.emit({ ...MIXED_PREFETCH });
   return false;

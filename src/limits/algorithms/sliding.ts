@@ -57,9 +57,11 @@ export const sliding: Algorithm<readonly Slot[]> = {
   },
 
   /**
-   * Taking from a slot that is later than the charge's own would end another hit early, and taking from an earlier one
-   * ends another late. So the slots that it may be in come first, from the oldest. Those ahead of `chargedAt`, which a
-   * charge of no exact date may have joined, are among them only while it is sure to be live.
+   * A refund has to come out of its charge's own slot. Taking it from a later one would let another hit expire early,
+   * which could exceed the limit. Taking it from an earlier one only keeps another hit counted for longer.
+   *
+   * Under prefetch, a charge may have joined a batch's slot, which is ahead of `chargedAt`. So those slots are tried too,
+   * from the oldest, unless the charge may have expired already. What is still owed then comes out of earlier slots.
    */
   refund(state, check, now, chargedAt = Infinity) {
     const slots = liveSlots(state, check, now).map(([latestAt, count]) => ({ latestAt, count }));
