@@ -2,6 +2,7 @@
 /** The `edgeward` command. Each subcommand is loaded only when it is asked for. */
 import { EdgewardError } from "../../src/support/errors.ts";
 import { withoutPassword } from "../../src/support/options.ts";
+import { describeFlagError } from "./flag-error.ts";
 
 interface Subcommand {
   summary: string;
@@ -50,7 +51,7 @@ async function main([name, ...args]: string[]): Promise<number> {
     const { code, message } = error as NodeJS.ErrnoException;
     // Anything else is a bug, and its stack is worth having.
     if (!code?.startsWith("ERR_PARSE_ARGS")) throw error;
-    console.error(`edgeward: ${withoutPassword(message).split(/\.\s/)[0]}; see "edgeward ${name} --help"`);
+    console.error(`edgeward: ${describeFlagError(message)}; see "edgeward ${name} --help"`);
     return 2;
   }
 }

@@ -1,6 +1,6 @@
 /** Reads an action's arguments. Whatever would have no effect is refused. */
 import { parseArgs } from "node:util";
-import { withoutPassword } from "../../../src/support/options.ts";
+import { describeFlagError } from "../flag-error.ts";
 import { misuse } from "./exit.ts";
 
 export type FlagKinds = Readonly<Record<string, "text" | "texts" | "switch">>;
@@ -48,7 +48,7 @@ function parse(args: string[], kinds: FlagKinds): { values: object; positionals:
   try {
     return parseArgs({ args, options: Object.fromEntries(options), allowPositionals: true });
   } catch (error) {
-    const [cause = ""] = withoutPassword((error as Error).message).split(/\.\s/);
+    const cause = describeFlagError((error as Error).message);
     const hint = cause.endsWith("ambiguous")
       ? ". Write a value that starts with a dash as --flag=-value"
       : "";
