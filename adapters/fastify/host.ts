@@ -175,13 +175,19 @@ export class FastifyHost extends NodeHost<FastifyRequest> {
       await standIn?.outcome;
       return reply;
     }
+    return standIn ? this.#ensureEnded(standIn, payload) : payload;
+  }
+
+  /** Returns the handler's payload for Fastify to send, and covers the two cases in which Fastify would not end the reply. */
+  #ensureEnded(standIn: StandIn, payload: unknown): unknown {
+    const { request, reply } = this.#call;
+    const isUnanswered = payload === undefined && !reply.sent && !reply.raw.headersSent;
     // Fastify drops a stream for a response that has closed, and never ends that response.
-    if (standIn?.destroyed) standIn.destroy();
-    else standIn?.once("close", () => standIn.destroy());
+    if (standIn.destroyed) standIn.destroy();
+    else standIn.once("close", () => standIn.destroy());
     // Fastify sends nothing for an empty result once the client has left, and the guard would wait for ever.
     const hasNoClient = !request.socket || request.socket.destroyed;
-    if (standIn && payload === undefined && !reply.sent && !isWritten && hasNoClient) return reply.send();
-    return payload;
+    return isUnanswered && hasNoClient ? reply.send() : payload;
   }
 
   /** The log and the `onResponse` hooks should see the 504, and the handler must not. They run within one task. */
