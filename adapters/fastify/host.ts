@@ -36,7 +36,10 @@ export class FastifyHost extends NodeHost<FastifyRequest> {
   /** For Fastify to treat as the handler's own result. */
   readonly result: Promise<unknown>;
   readonly #call: RouteCall;
-  /** Before Fastify 5.12.9, a reply resolves once it closes, as at a 504. So does an async handler that has returned it. */
+  /**
+   * The reply, which is a thenable, has resolved although nothing has ended it. A hijacked one does so at once. Before
+   * Fastify 5.12.9, any reply does when it closes, as at a 504. An async handler that returned it then seems to have ended.
+   */
   #hasResolvedUnsent = false;
   #resolve!: (result: unknown) => void;
   #reject!: (error: unknown) => void;
@@ -114,7 +117,7 @@ export class FastifyHost extends NodeHost<FastifyRequest> {
     // biome-ignore lint/suspicious/noThenProperty: a reply is a thenable already
     reply.then = (fulfilled, rejected) => {
       const onResolved = (): void => {
-        this.#hasResolvedUnsent = !reply.sent;
+        this.#hasResolvedUnsent = !reply.raw.writableEnded;
         fulfilled();
       };
       then.call(reply, onResolved, rejected);
