@@ -4,7 +4,7 @@ import { type Capture, capture } from "../idempotency/capture.ts";
 import type { Idempotency } from "../idempotency/options.ts";
 import { storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
 import type { PolicyCheck } from "../limits/check.ts";
-import { holdPermitsForBody } from "./body-permits.ts";
+import { dropBody, holdPermitsForBody } from "./body-permits.ts";
 import type { Intent } from "./identify.ts";
 import type { GuardFrame } from "./options.ts";
 import { type HandlerOutcome, type Outcome, type Refused, responseOf, sentOf, threw } from "./outcome.ts";
@@ -33,29 +33,25 @@ export async function settle<Context>(
   }
 
   const { checks, isHead } = intent;
-  const outcome = checks.some((check) => check.untilBody)
-    ? holdPermitsForBody(frame, reservation, ran, isHead)
-    : ran;
+  const isUntilBody = checks.some((check) => check.untilBody);
+  const outcome = isUntilBody && !isHead ? holdPermitsForBody(frame, reservation, ran) : ran;
   const options = intent.keyed && frame.settings.idempotency;
   const { response, beforeSending } = options
     ? await settleClaim(frame, options, reservation, outcome)
     : { response: responseOf(outcome), beforeSending: reservation.settle() };
-  const calls =
+  const isRefusal = outcome.kind === "refused";
+  const recounted =
     response && checks.some(dependsOnResponse)
-      ? Promise.all([
-          beforeSending,
-          recount(frame, {
-            checks,
-            charges: reservation.charges,
-            response,
-            isRefusal: outcome.kind === "refused",
-          }),
-        ])
-      : Promise.resolve(beforeSending);
+      ? recount(frame, { checks, charges: reservation.charges, response, isRefusal })
+      : undefined;
+  const sent =
+    response && isUntilBody && isHead && !isRefusal ? dropBody(frame, response, recounted) : response;
+
+  const calls = recounted ? Promise.all([beforeSending, recounted]) : Promise.resolve(beforeSending);
   // A finished response is worth more than a 504, even if its save has yet to be confirmed.
   if (!(await frame.shared.deadline.waitUnlessDue(calls))) frame.waitUntil(calls);
-  return response && response !== responseOf(outcome)
-    ? { kind: "response", response, error: sentOf(outcome).error }
+  return sent && sent !== responseOf(outcome)
+    ? { kind: "response", response: sent, error: sentOf(outcome).error }
     : outcome;
 }
 

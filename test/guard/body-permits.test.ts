@@ -100,6 +100,17 @@ onBothStores((makeStore) => {
     expect([status, body, cancel.mock.calls.length]).toEqual([200, null, 1]);
   });
 
+  it("lets countIf read the body of a HEAD before it is cancelled", async () => {
+    const countIf = async (response) => (await response.clone().text()) === "wrong";
+    const rateLimit = [STREAMS, { name: "failures", limit: 2, window: "1m", countIf }];
+    const guard = createGuard({ store: makeStore(), user: () => "alice", rateLimit });
+    const guess = async () => {
+      const request = new Request("https://shop.example/", { method: "HEAD" });
+      return (await guard(request, () => new Response("wrong", { status: 401 }))).status;
+    };
+    expect([await guess(), await guess(), await guess()]).toEqual([401, 401, 429]);
+  });
+
   it("frees another policy's permit when the handler returns", async () => {
     const api = streaming({ rateLimit: [STREAMS, { name: "handlers", concurrency: 1 }] });
     expect([(await api.get()).status, (await api.get()).status]).toEqual([200, 200]);
