@@ -52,6 +52,12 @@ describe("a failing store", () => {
     ["another API's error", failing(404, '{"message":"secret"}'), "malformed", "Is the URL right?"],
     ["a null", failing(200, "null"), "malformed", "Is the URL right?"],
     ["a null result", failing(200, '[{"result":null}]'), "malformed", "Is the URL right?"],
+    [
+      "an object for a detail",
+      failing(200, '[{"result":["admitted",{},1,1,"",1,1,0]}]'),
+      "malformed",
+      "Is the URL right?",
+    ],
     ["a short result", failing(200, '[{"result":["admitted"]}]'), "malformed", "Is the URL right?"],
     [
       "an error that quotes arguments",

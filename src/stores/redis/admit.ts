@@ -225,8 +225,9 @@ export function admit(run: RunScript, ticket: Ticket, call: BackendCall): Promis
 }
 
 function isAdmitReply(reply: unknown[], checkCount: number, hasBatches: boolean): reply is AdmitReply {
-  const sizeCount = hasBatches && reply[0] === "admitted" ? checkCount : 0;
-  return KINDS.includes(reply[0] as string) && reply.length === positionOf(checkCount) + sizeCount;
+  const [kind, detail] = reply;
+  const length = positionOf(checkCount) + (hasBatches && kind === "admitted" ? checkCount : 0);
+  return KINDS.includes(kind as string) && typeof detail !== "object" && reply.length === length;
 }
 
 function toResult({ checks }: Ticket, reply: AdmitReply, detail: string): AdmitResult {

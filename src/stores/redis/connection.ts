@@ -35,7 +35,7 @@ export interface ReplySize {
 
 /**
  * Runs a script once, with the clock's two arguments ahead of `args`. Every script replies with a list, and
- * `decode` returns `undefined` for one that it does not recognise.
+ * `decode` returns `undefined` for one that it does not recognise. It must not throw, which would fail a whole pipeline.
  */
 export type RunScript = <Result>(
   script: string,
