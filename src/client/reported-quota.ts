@@ -43,7 +43,7 @@ export function createReportedQuota(): ReportedQuota {
       retryAt = nowMs + firstTryMs(report);
     },
     noteSilence() {
-      // Any other report soon lapses. This one would hold calls back until the end of its day or month.
+      // A short window's report soon lapses by itself. A day's or a month's would hold calls back until it ends.
       if (held && held.resetMs > LONG_RESET_MS) held = undefined;
     },
     spentUntil: () => (held?.remaining === 0 ? [retryAt, resetAt] : [0, 0]),

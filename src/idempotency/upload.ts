@@ -80,8 +80,10 @@ export class Upload {
     this.#declaredBytes = declaredLength(source.headers);
     this.#contentType = source.headers.get("content-type") ?? "";
     if (this.#declaredBytes > this.#settings.maxRequestBytes) return this.#refuseAsTooLarge();
-    const waiting = !(this.#declaredBytes > SMALL_BODY_BYTES) && this.#readUpTo(source, SMALL_BODY_BYTES);
-    if (waiting) await waiting;
+    if (!(this.#declaredBytes > SMALL_BODY_BYTES)) {
+      const waiting = this.#readUpTo(source, SMALL_BODY_BYTES);
+      if (waiting) await waiting;
+    }
     if (this.body) return source.restore(this.body);
     if (this.refusal) return;
     source.defer(async () => {

@@ -3,7 +3,7 @@ const PAGE_LENGTH = 1 << PAGE_BITS;
 const PAGE_MASK = PAGE_LENGTH - 1;
 
 /**
- * A growing list of 32-bit integers. Millions of them take four bytes each, and give the collector no work. It
+ * A growing list of 32-bit integers. Past the first page they take four bytes each, and give the collector no work. It
  * grows by pages, since doubling a long list would need three times its memory.
  */
 export class IntList {
@@ -24,8 +24,8 @@ export class IntList {
   }
 
   push(value: number): void {
-    if (this.length >> PAGE_BITS > this.#laterPages.length)
-      this.#laterPages.push(new Int32Array(PAGE_LENGTH));
+    const capacity = (1 + this.#laterPages.length) * PAGE_LENGTH;
+    if (this.length === capacity) this.#laterPages.push(new Int32Array(PAGE_LENGTH));
     this.set(this.length++, value);
   }
 

@@ -60,7 +60,7 @@ export const sliding: Algorithm<readonly Slot[]> = {
    * A refund has to come out of its charge's own slot. Taking it from a later one would let another hit expire early,
    * which could exceed the limit. Taking it from an earlier one only keeps another hit counted for longer.
    *
-   * Under prefetch, a charge may have joined a batch's slot, which is ahead of `chargedAt`. So those slots are tried too,
+   * Under prefetch, a charge may have joined one of the few slots that are ahead of `chargedAt`. Those are tried too,
    * from the oldest, unless the charge may have expired already. What is still owed then comes out of earlier slots.
    */
   refund(state, check, now, chargedAt = Infinity) {
