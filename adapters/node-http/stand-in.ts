@@ -30,7 +30,7 @@ function toResponse(body: Bytes | ReadableStream<Uint8Array>, head: ResponseInit
 }
 
 export class StandIn extends ServerResponse {
-  /** Resolves once the head would be sent, as at the first write, or once the handler has destroyed the response. */
+  /** Resolves at the first write, or once the handler has destroyed the response. */
   readonly outcome: Promise<HandlerOutcome>;
   readonly #client: Outgoing;
   #resolve!: (outcome: HandlerOutcome) => void;
@@ -74,16 +74,9 @@ export class StandIn extends ServerResponse {
 
   override write(...args: unknown[]): boolean {
     const { bytes, callback } = parseWrite(args);
-    if (this.writableEnded) {
-      if (callback) process.nextTick(callback, new Error("write after end"));
-      return false;
-    }
-    if (this.#body || this.destroyed || this.req.method !== "HEAD")
-      return this.#openBody().write(bytes, callback);
-    // As in Node, a write in answer to a HEAD sends nothing. A client that had the head would hang up on the writer.
-    if (!this.headersSent) this.writeHead(this.statusCode);
-    if (callback) process.nextTick(callback);
-    return true;
+    if (!this.writableEnded) return this.#openBody().write(bytes, callback);
+    if (callback) process.nextTick(callback, new Error("write after end"));
+    return false;
   }
 
   override end(...args: unknown[]): this {

@@ -3,7 +3,6 @@ import { EventEmitter } from "node:events";
 import { connect } from "node:net";
 import { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { setImmediate } from "node:timers/promises";
 import { createLimiter, memoryStore } from "edgeward";
 import { guard as expressGuard } from "edgeward/express";
 import { guard as fastifyGuard } from "edgeward/fastify";
@@ -69,24 +68,6 @@ describe.each(Object.entries(SERVERS))("%s", (_name, serve) => {
   test("HEAD gets the head of a stream that stays open", async () => {
     const url = await serve(options(), openStream);
     expect((await begin(url, { method: "HEAD" }).head).statusCode).toBe(200);
-  });
-
-  test("HEAD is answered only once a writer that has not flushed its head has ended", async () => {
-    const steps = [];
-    async function* rows() {
-      for (let row = 0; row < 20; row++) yield await setImmediate("row\n");
-      steps.push("written");
-    }
-    let piped = Promise.resolve();
-    const url = await serve(
-      options({ rateLimit: { concurrency: 1, until: "body" } }),
-      (_message, response) => {
-        piped = pipeline(rows, response).catch((error) => steps.push(error.code));
-      },
-    );
-    steps.push((await send(url, { method: "HEAD" })).status);
-    await piped;
-    expect(steps).toEqual(["written", 200]);
   });
 });
 
