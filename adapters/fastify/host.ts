@@ -168,11 +168,9 @@ export class FastifyHost extends NodeHost<FastifyRequest> {
     const { standIn } = this;
     const returned = handler();
     const payload = returned === reply ? undefined : await returned;
-    const isWritten = reply.raw.headersSent;
-    if (reply.sent && !isWritten && "upgrade" in request.headers) this.standAside();
+    if (reply.sent && !reply.raw.headersSent && "upgrade" in request.headers) this.standAside();
     // A handler that returns its reply, or is not async and returns nothing, will call `send` when it is ready.
-    const hasReturnedReply =
-      returned === reply || (this.#hasResolvedUnsent && payload === undefined && !isWritten);
+    const hasReturnedReply = returned === reply || (this.#hasResolvedUnsent && payload === undefined);
     if (returned === undefined || hasReturnedReply) {
       // If the reply resolved sooner, Fastify would send an empty 200 for it.
       await standIn?.outcome;

@@ -381,24 +381,31 @@ test("a handler sees its own status after its 504", async () => {
   expect(await retry(sendAgain)).toMatchObject({ status: 201, json: { status: 201 } });
 });
 
-test("an async handler that returns its hijacked reply keeps its permit after a 504, until it ends the reply", async () => {
-  const gate = newGate();
-  const app = await guarded({
-    timeout: "40ms",
-    idempotency: false,
-    rateLimit: { concurrency: 1, lease: "1h" },
-  });
-  app.post("/", async (_request, reply) => {
-    gate.pass().then(() => reply.raw.end("late"));
-    return reply.hijack();
-  });
-  const url = await serve(app);
-  await timeOut(url, gate);
-  await until(async () => (await send(url)).status === 429);
-  expect(gate.arrivals).toBe(1);
-  gate.open();
-  expect(await until(async () => textOf(await send(url)) === "late")).toBe(true);
-});
+test.each([
+  ["no head", () => {}],
+  ["a head", (raw) => raw.writeHead(200)],
+])(
+  "an async handler that returns its hijacked reply with %s keeps its permit after a 504",
+  async (_name, begin) => {
+    const gate = newGate();
+    const app = await guarded({
+      timeout: "40ms",
+      idempotency: false,
+      rateLimit: { concurrency: 1, lease: "1h" },
+    });
+    app.post("/", async (_request, reply) => {
+      gate.pass().then(() => reply.raw.end("late"));
+      begin(reply.hijack().raw);
+      return reply;
+    });
+    const url = await serve(app);
+    await timeOut(url, gate);
+    await until(async () => (await send(url)).status === 429);
+    expect(gate.arrivals).toBe(1);
+    gate.open();
+    expect(await until(async () => textOf(await send(url)) === "late")).toBe(true);
+  },
+);
 
 test("a stream that is returned after a 504, with no key, frees its permit", async () => {
   const gate = newGate();
