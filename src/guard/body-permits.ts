@@ -15,12 +15,18 @@ export function holdPermitsForBody<Context>(
   frame: GuardFrame<Context>,
   reservation: Reservation<PolicyCheck<Context>>,
   outcome: HandlerOutcome | Refused,
+  isHead: boolean,
 ): HandlerOutcome | Refused {
   if (outcome.kind !== "response") return outcome;
   const { response } = outcome;
   if (frame.host.knownBody?.(response) !== undefined) return outcome;
   const { body } = response;
   if (!body || body.locked) return outcome;
+  if (isHead) {
+    // A server may drop this body without cancelling it, and its writer would then go on with no permit.
+    frame.waitUntil(windUp(body.cancel().catch(ignore)));
+    return { ...outcome, response: new Response(null, response) };
+  }
 
   const release = reservation.keepPermits((check) => check.untilBody);
   // `keepAlive` would give up soon after an abort, and a body can go on past the end of its grace.
@@ -42,21 +48,6 @@ export function holdPermitsForBody<Context>(
     },
   });
   return { ...outcome, response: new Response(watched, response) };
-}
-
-/**
- * For a HEAD, which holds no permit for its body. A server may drop that body without cancelling it, and its writer would
- * go on. So it is cancelled here, once the callbacks that may read it have `finished`.
- */
-export function dropBody<Context>(
-  frame: GuardFrame<Context>,
-  response: Response,
-  finished: Promise<void> | undefined,
-): Response {
-  if (frame.host.knownBody?.(response) !== undefined || !response.body) return response;
-  const cancelled = Promise.resolve(finished).then(() => response.body?.cancel());
-  frame.waitUntil(windUp(cancelled.catch(ignore)));
-  return new Response(null, response);
 }
 
 /**

@@ -4,7 +4,7 @@ import { type Capture, capture } from "../idempotency/capture.ts";
 import type { Idempotency } from "../idempotency/options.ts";
 import { storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
 import type { PolicyCheck } from "../limits/check.ts";
-import { dropBody, holdPermitsForBody } from "./body-permits.ts";
+import { holdPermitsForBody } from "./body-permits.ts";
 import type { Intent } from "./identify.ts";
 import type { GuardFrame } from "./options.ts";
 import { type HandlerOutcome, type Outcome, type Refused, responseOf, sentOf, threw } from "./outcome.ts";
@@ -33,25 +33,27 @@ export async function settle<Context>(
   }
 
   const { checks, isHead } = intent;
-  const isUntilBody = checks.some((check) => check.untilBody);
-  const outcome = isUntilBody && !isHead ? holdPermitsForBody(frame, reservation, ran) : ran;
+  const outcome = checks.some((check) => check.untilBody)
+    ? holdPermitsForBody(frame, reservation, ran, isHead)
+    : ran;
   const options = intent.keyed && frame.settings.idempotency;
   const { response, beforeSending } = options
     ? await settleClaim(frame, options, reservation, outcome)
     : { response: responseOf(outcome), beforeSending: reservation.settle() };
+  // If a HEAD's body has been cancelled, a callback that reads it must fail. An empty one could get its charge refunded.
+  const shown = isHead && outcome !== ran ? responseOf(ran) : response;
   const isRefusal = outcome.kind === "refused";
-  const recounted =
-    response && checks.some(dependsOnResponse)
-      ? recount(frame, { checks, charges: reservation.charges, response, isRefusal })
-      : undefined;
-  const sent =
-    response && isUntilBody && isHead && !isRefusal ? dropBody(frame, response, recounted) : response;
-
-  const calls = recounted ? Promise.all([beforeSending, recounted]) : Promise.resolve(beforeSending);
+  const calls =
+    shown && checks.some(dependsOnResponse)
+      ? Promise.all([
+          beforeSending,
+          recount(frame, { checks, charges: reservation.charges, response: shown, isRefusal }),
+        ])
+      : Promise.resolve(beforeSending);
   // A finished response is worth more than a 504, even if its save has yet to be confirmed.
   if (!(await frame.shared.deadline.waitUnlessDue(calls))) frame.waitUntil(calls);
-  return sent && sent !== responseOf(outcome)
-    ? { kind: "response", response: sent, error: sentOf(outcome).error }
+  return response && response !== responseOf(outcome)
+    ? { kind: "response", response, error: sentOf(outcome).error }
     : outcome;
 }
 

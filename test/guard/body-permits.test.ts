@@ -100,15 +100,21 @@ onBothStores((makeStore) => {
     expect([status, body, cancel.mock.calls.length]).toEqual([200, null, 1]);
   });
 
-  it("lets countIf read the body of a HEAD before it is cancelled", async () => {
-    const countIf = async (response) => (await response.clone().text()) === "wrong";
+  it.each([
+    [
+      "counts a HEAD whose cancelled body countIf reads",
+      async (response) => (await response.clone().text()) === "wrong",
+      429,
+    ],
+    ["refunds a HEAD whose status countIf turns down", (response) => response.status === 403, 401],
+  ])("%s", async (_name, countIf, lastStatus) => {
     const rateLimit = [STREAMS, { name: "failures", limit: 2, window: "1m", countIf }];
-    const guard = createGuard({ store: makeStore(), user: () => "alice", rateLimit });
+    const guard = createGuard({ store: makeStore(), user: () => "alice", rateLimit, onEvent() {} });
     const guess = async () => {
       const request = new Request("https://shop.example/", { method: "HEAD" });
       return (await guard(request, () => new Response("wrong", { status: 401 }))).status;
     };
-    expect([await guess(), await guess(), await guess()]).toEqual([401, 401, 429]);
+    expect([await guess(), await guess(), await guess()]).toEqual([401, 401, lastStatus]);
   });
 
   it("frees another policy's permit when the handler returns", async () => {
