@@ -51,6 +51,15 @@ export function holdPermitsForBody<Context>(
 }
 
 /**
+ * What callbacks are shown of a HEAD whose body has been cancelled. Reading it must fail, since an empty body could get
+ * the request refunded. The cancelled response will not do: on Workers it reads as empty.
+ */
+export function withUnreadableBody(response: Response): Response {
+  const cancelled = new Error("edgeward: the body of a response to HEAD has been cancelled");
+  return new Response(new ReadableStream({ start: (controller) => controller.error(cancelled) }), response);
+}
+
+/**
  * Gives the writer of a body that was cut short time to finish, and so to set its cost. Workers drops whatever is not
  * waited for, and a writer's work need not be part of its `cancel`, so there it gets the whole time.
  */

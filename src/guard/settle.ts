@@ -4,7 +4,7 @@ import { type Capture, capture } from "../idempotency/capture.ts";
 import type { Idempotency } from "../idempotency/options.ts";
 import { storeFailure, storeUnavailable } from "../idempotency/stored-response.ts";
 import type { PolicyCheck } from "../limits/check.ts";
-import { holdPermitsForBody } from "./body-permits.ts";
+import { holdPermitsForBody, withUnreadableBody } from "./body-permits.ts";
 import type { Intent } from "./identify.ts";
 import type { GuardFrame } from "./options.ts";
 import { type HandlerOutcome, type Outcome, type Refused, responseOf, sentOf, threw } from "./outcome.ts";
@@ -40,8 +40,8 @@ export async function settle<Context>(
   const { response, beforeSending } = options
     ? await settleClaim(frame, options, reservation, outcome)
     : { response: responseOf(outcome), beforeSending: reservation.settle() };
-  // If a HEAD's body has been cancelled, a callback that reads it must fail. An empty one could get its charge refunded.
-  const shown = isHead && outcome !== ran ? responseOf(ran) : response;
+  const isBodyCancelled = isHead && outcome !== ran;
+  const shown = response && isBodyCancelled ? withUnreadableBody(response) : response;
   const isRefusal = outcome.kind === "refused";
   const calls =
     shown && checks.some(dependsOnResponse)

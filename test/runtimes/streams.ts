@@ -132,6 +132,19 @@ function describeRuntime(stage, runtime) {
     await expectUsage(user, { permits: 0, tokens: 7 });
   });
 
+  test.for([
+    ["guard", { countIf: "hasBody" }],
+    ["guard", { resetIf: "hasNoBody" }],
+    ["createGuard", { countIf: "hasBody" }],
+    ["createGuard", { resetIf: "hasNoBody" }],
+  ])("under %s, a HEAD counts if %j reads its cancelled body", async ([mount, callback]) => {
+    const rateLimit = [STREAMS, { name: "failures", limit: 2, window: "1h", ...callback }];
+    const call = stage.call(stage.servers[runtime], "buffers", { mount, keyed: false, rateLimit });
+    const guess = async () =>
+      (await call.begin({ method: "HEAD", body: undefined }).head).resume().statusCode;
+    expect([await guess(), await guess(), await guess()]).toEqual([200, 200, 429]);
+  });
+
   test.for(RECORDED_KINDS)("$kind outlasts its client, and is replayed for nothing", async (kind) => {
     const user = userOf(stage, runtime, kind);
     const stream = await user.open({ costs: { afterEnd: 30, onCancel: 7 } });
