@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { request } from "node:http";
 import { connect } from "node:http2";
+import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import compress from "@fastify/compress";
@@ -10,7 +11,7 @@ import { guard } from "edgeward/fastify";
 import Fastify from "fastify";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { listen } from "../hosts/apps/fastify.ts";
-import { retry, send } from "../runtimes/support/http.ts";
+import { begin, retry, send } from "../runtimes/support/http.ts";
 import { until } from "../support/until.ts";
 import { JSON_TYPE, keyed, multipart, newGate, options, textOf, timeOut } from "./support.ts";
 
@@ -386,7 +387,7 @@ test.each([
   ["a head", (raw) => raw.writeHead(200)],
 ])(
   "an async handler that returns its hijacked reply with %s keeps its permit after a 504",
-  async (_name, begin) => {
+  async (_name, writeHead) => {
     const gate = newGate();
     const app = await guarded({
       timeout: "40ms",
@@ -395,7 +396,7 @@ test.each([
     });
     app.post("/", async (_request, reply) => {
       gate.pass().then(() => reply.raw.end("late"));
-      begin(reply.hijack().raw);
+      writeHead(reply.hijack().raw);
       return reply;
     });
     const url = await serve(app);
@@ -406,6 +407,40 @@ test.each([
     expect(await until(async () => textOf(await send(url)) === "late")).toBe(true);
   },
 );
+
+describe("a HEAD on a route that returns a Node stream", () => {
+  const BODY_PERMIT = { idempotency: false, rateLimit: { concurrency: 1, until: "body" } };
+
+  test.each([["GET"], [["GET", "HEAD"]]])(
+    "destroys it under a body's permit, on a %j route",
+    async (method) => {
+      const stream = new PassThrough();
+      stream.write("first");
+      const app = (await guarded(BODY_PERMIT)).route({ method, url: "/", handler: async () => stream });
+      expect((await send(await serve(app), { method: "HEAD" })).status).toBe(200);
+      expect(await until(() => stream.destroyed)).toBe(true);
+    },
+  );
+
+  test("destroys one that comes after a 504", async () => {
+    const [gate, stream] = [newGate(), new PassThrough()];
+    const app = await guarded({ ...BODY_PERMIT, timeout: "40ms" });
+    const url = await serve(app.get("/", () => gate.pass().then(() => stream)));
+    const head = async () => (await begin(url, { method: "HEAD" }).head).resume().statusCode;
+    await until(async () => (await head()) === 504 && gate.arrivals > 0);
+    gate.open();
+    expect(await until(() => stream.destroyed)).toBe(true);
+  });
+
+  test("leaves it for Fastify to drain under any other limit", async () => {
+    const stream = new PassThrough();
+    const app = await guarded({ idempotency: false, rateLimit: { concurrency: 1 } });
+    const url = await serve(app.get("/", async () => stream).post("/", echo));
+    expect((await send(url, { method: "HEAD" })).status).toBe(200);
+    await send(url);
+    expect([stream.destroyed, stream.readableFlowing]).toEqual([false, true]);
+  });
+});
 
 test("a stream that is returned after a 504, with no key, frees its permit", async () => {
   const gate = newGate();
