@@ -27,7 +27,7 @@ export interface Portion<C extends Check = Check> {
 export interface ClaimResult {
   payload: string;
   /** What to store instead if the store refuses the payload for its size. */
-  standIn(): string;
+  payloadIfTooLarge(): string;
 }
 
 /**

@@ -65,9 +65,10 @@ async function settleClaim<Context>(
 ): Promise<Settling> {
   const { host, shared } = frame;
   const response = responseOf(outcome);
-  const standIn = (): string => storeUnavailable(response);
+  const unavailable = (): string => storeUnavailable(response);
   const store = async (payload?: string): Promise<void> => {
-    const result: ClaimResult | undefined = payload === undefined ? undefined : { payload, standIn };
+    const result: ClaimResult | undefined =
+      payload === undefined ? undefined : { payload, payloadIfTooLarge: unavailable };
     const settlement = await reservation.settle(result);
     frame.emit({ type: "settled", outcome: settlement, late: shared.deadline.hasExpired });
   };
@@ -94,7 +95,7 @@ async function settleClaim<Context>(
       message: outcome.warning,
     });
   if (!response)
-    return { response, beforeSending: store(outcome.kind === "threw" ? storeFailure() : standIn()) };
+    return { response, beforeSending: store(outcome.kind === "threw" ? storeFailure() : unavailable()) };
 
   let captured: Capture;
   try {
@@ -106,7 +107,7 @@ async function settleClaim<Context>(
       deadline: shared.deadline,
     });
   } catch (error) {
-    await store(standIn());
+    await store(unavailable());
     throw error;
   }
   if (captured.kind === "ready")

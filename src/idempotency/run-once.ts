@@ -169,6 +169,8 @@ export async function runOnce<Value>(
     payload = JSON.stringify({ failed: message.slice(0, MAX_MESSAGE_LENGTH) });
     throw error;
   } finally {
-    await reservation.settle(payload === undefined ? undefined : { payload, standIn: storeUnavailable });
+    await reservation.settle(
+      payload === undefined ? undefined : { payload, payloadIfTooLarge: storeUnavailable },
+    );
   }
 }

@@ -9,7 +9,7 @@ import type { BodySource } from "../../http/body.ts";
 import { abortsAfterResponse, onWorkers } from "../../support/runtime.ts";
 import { type BodyReader, bodyReader, bodyWasUsed, lazyBody } from "../body.ts";
 import type { Platform } from "../platform.ts";
-import { copyOf, hasLentBody, lendBody, type MakeBody } from "./stand-ins.ts";
+import { copyOf, hasLentBody, lendBody, type MakeBody } from "./replace-body.ts";
 
 /** Some releases of Node cancel a request's body once its clone has been collected. */
 const CLONE = Symbol();

@@ -29,7 +29,7 @@ export interface Save {
   attempt: number;
   payload: string;
   /** What to store instead if the store refuses the payload for its size. */
-  standIn(): string;
+  payloadIfTooLarge(): string;
 }
 
 /** `stale`: another run has taken over. `unsaved`: the first try failed, and `retries` is the first minute of others. */
@@ -140,8 +140,8 @@ export class PendingSaves {
       return isSaved;
     } catch (error) {
       const failure = reportFailure(scope, "settle", error);
-      if (!failure.isTooLarge || save.payload === save.standIn()) return failure;
-      save.payload = save.standIn();
+      if (!failure.isTooLarge || save.payload === save.payloadIfTooLarge()) return failure;
+      save.payload = save.payloadIfTooLarge();
       return await this.#send(pending, scope);
     } finally {
       pending.sendsInFlight--;

@@ -56,7 +56,7 @@ interface Capability {
   isIn(trial: Trial): boolean | Promise<boolean>;
   groups: Record<string, Cases>;
   /** The group of the one case that takes their place. */
-  standInGroup: string;
+  groupIfAbsent: string;
 }
 
 const CAPABILITIES: Record<keyof ConformanceOptions, Capability> = {
@@ -65,21 +65,21 @@ const CAPABILITIES: Record<keyof ConformanceOptions, Capability> = {
     neededBy: "periods, blocks and setCost",
     isIn: ({ store }) => !!store.amend,
     groups: { periods: PERIODS, blocks: BLOCKS, amendments: AMENDMENTS },
-    standInGroup: "amendments",
+    groupIfAbsent: "amendments",
   },
   recovery: {
     name: "owner in the reply of inspect",
     neededBy: "onAbandoned functions, handles and labels",
     isIn: async (trial) => !!(await trial.inspect(LOOK)).owner,
     groups: { recovery: RECOVERY },
-    standInGroup: "recovery",
+    groupIfAbsent: "recovery",
   },
   list: {
     name: "list",
     neededBy: "listings",
     isIn: ({ store }) => !!store.list,
     groups: { listing: LISTING },
-    standInGroup: "listing",
+    groupIfAbsent: "listing",
   },
 };
 
@@ -103,14 +103,14 @@ function requiring(option: string, { name, neededBy, isIn, groups }: Capability)
   ]);
 }
 
-function excusing(option: string, { name, neededBy, isIn, standInGroup }: Capability): Group[] {
+function excusing(option: string, { name, neededBy, isIn, groupIfAbsent }: Capability): Group[] {
   async function checkAbsent(trial: Trial): Promise<void> {
     if (await isIn(trial))
       throw new Error(
         `The store has ${name}, so edgeward will use it. Leave out { ${option}: false } to test it.`,
       );
   }
-  return [[standInGroup, { [`the store has no ${name}, so ${neededBy} are not tested`]: checkAbsent }]];
+  return [[groupIfAbsent, { [`the store has no ${name}, so ${neededBy} are not tested`]: checkAbsent }]];
 }
 
 /**
