@@ -37,8 +37,8 @@ export class FastifyHost extends NodeHost<FastifyRequest> {
   readonly result: Promise<unknown>;
   readonly #call: RouteCall;
   /**
-   * The reply, which is a thenable, has resolved although nothing has ended it. A hijacked one does so at once. Before
-   * Fastify 5.12.9, any reply does when it closes, as at a 504. An async handler that returned it then seems to have ended.
+   * Whether awaiting the reply came back before the reply had ended. That happens at once after `hijack()`, and before
+   * Fastify 5.12.9 at any close, as at a 504. An async handler that returned the reply then resolves, but is not done.
    */
   #hasResolvedUnsent = false;
   #resolve!: (result: unknown) => void;

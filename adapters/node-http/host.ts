@@ -172,7 +172,8 @@ export abstract class NodeHost<Context> implements Host<Context>, HostRequest {
 
   protected clientClosed(standIn: StandIn): void {
     const { state, deadline } = this.shared;
-    // A handler that sees `close` may never end its response. Its permit then lapses, once its signal has aborted.
+    // A handler that sees `close` may never end its response. Reading `signal` starts the deadline's watch on the
+    // client, whose abort stops the renewals, so that the permit lapses.
     if (!standIn.writableEnded) void deadline.signal;
     standIn.clientClosed(state.idempotency !== undefined);
     // A body that the guard has put back would otherwise never end.
