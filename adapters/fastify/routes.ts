@@ -6,12 +6,12 @@ import { EdgewardError } from "../../src/support/errors.ts";
 import { toList } from "../../src/support/options.ts";
 import type { NodeGuard } from "../node-http/host.ts";
 import { BodyTap, mayHaveKey, tapBytesFor } from "./body.ts";
-import { stopHeadStream } from "./head-stream.ts";
+import { destroyDroppedStreams } from "./head-stream.ts";
 import { FastifyHost, type Observed } from "./host.ts";
 
 /** The guard runs in the handler's place, and so after all of the route's hooks, whoever has added them. */
 export function guardRoute(route: RouteOptions, guard: NodeGuard<FastifyRequest>): void {
-  const { handler, onRequest = [], onSend = [], onError = [] } = route;
+  const { handler, onRequest = [], onError = [] } = route;
   const { idempotency, choosers } = guard.settings;
   const OBSERVED = Symbol("edgeward");
   const observedOf = (request: FastifyRequest & { [OBSERVED]?: Observed }): Observed => {
@@ -33,7 +33,7 @@ export function guardRoute(route: RouteOptions, guard: NodeGuard<FastifyRequest>
     },
     ...toList(onError),
   ];
-  if (route.method === "HEAD") route.onSend = [stopHeadStream, ...toList(onSend)];
+  if (route.method === "HEAD") destroyDroppedStreams(route);
   if (!idempotency && !choosers?.idempotency) return;
   route.onRequest = [
     (request, _reply, done) => {

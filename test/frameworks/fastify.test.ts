@@ -9,7 +9,7 @@ import multipartPlugin from "@fastify/multipart";
 import { createGuard, memoryStore } from "edgeward";
 import { guard } from "edgeward/fastify";
 import Fastify from "fastify";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { listen } from "../hosts/apps/fastify.ts";
 import { begin, retry, send } from "../runtimes/support/http.ts";
 import { until } from "../support/until.ts";
@@ -430,6 +430,40 @@ describe("a HEAD on a route that returns a Node stream", () => {
     await until(async () => (await head()) === 504 && gate.arrivals > 0);
     gate.open();
     expect(await until(() => stream.destroyed)).toBe(true);
+  });
+
+  test("destroys one that the route's onSend hook has made", async () => {
+    const stream = new PassThrough();
+    const app = (await guarded(BODY_PERMIT)).get("/", { onSend: async () => stream }, async () => "plain");
+    expect((await send(await serve(app), { method: "HEAD" })).status).toBe(200);
+    expect(stream.destroyed).toBe(true);
+  });
+
+  test("lets an onSend hook read it to its end after the client has left", async () => {
+    const stream = new PassThrough();
+    let hasClosed = false;
+    const onSend = (_request, reply, payload) => {
+      reply.raw.once("close", () => (hasClosed = true));
+      return text(payload.pipe(new PassThrough()));
+    };
+    const app = (await guarded(BODY_PERMIT)).get("/", { onSend }, (_request, reply) => reply.send(stream));
+    const url = await serve(app.post("/", echo));
+    const { disconnect } = begin(url, { method: "HEAD" });
+    await until(() => stream.readableFlowing);
+    disconnect();
+    await until(() => hasClosed);
+    expect((await send(url)).status).toBe(429);
+    stream.end("last");
+    await until(async () => (await send(url)).status === 200);
+    expect(stream.readableEnded).toBe(true);
+  });
+
+  test("does not take a model with a destroy method for one", async () => {
+    const model = { destroy: vi.fn() };
+    const app = await guarded(BODY_PERMIT);
+    app.get("/", { onSend: async () => "a,b" }, (_request, reply) => reply.type("text/csv").send(model));
+    expect((await send(await serve(app), { method: "HEAD" })).headers["content-length"]).toBe("3");
+    expect(model.destroy).not.toHaveBeenCalled();
   });
 
   test("leaves it for Fastify to drain under any other limit", async () => {
