@@ -21,7 +21,8 @@ const watchPayload: onSendHookHandler = (request, reply, payload, done) => {
   const dropped = payload === null && streams.get(request);
   if (dropped && Exchange.of(request.raw, reply.raw).shared.charges.some(({ check }) => check.untilBody))
     dropped.on("error", ignore).destroy();
-  if (isNodeStream(payload)) streams.set(request, payload);
+  // To destroy a request that is being echoed would close its connection.
+  if (isNodeStream(payload) && payload !== request.raw) streams.set(request, payload);
   else streams.delete(request);
   done();
 };

@@ -458,6 +458,11 @@ describe("a HEAD on a route that returns a Node stream", () => {
     expect(stream.readableEnded).toBe(true);
   });
 
+  test("is answered if that stream is the request itself", async () => {
+    const app = (await guarded(BODY_PERMIT)).get("/", async (request) => request.raw);
+    expect((await send(await serve(app), { method: "HEAD" })).status).toBe(200);
+  });
+
   test("does not take a model with a destroy method for one", async () => {
     const model = { destroy: vi.fn() };
     const app = await guarded(BODY_PERMIT);
