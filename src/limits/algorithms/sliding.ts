@@ -114,6 +114,7 @@ if algorithm == "sliding" then
       if excess <= 0 then break end
     end
   end
+  if cost == 0 then return limit - used, latest + window - now, wait end
 
   if latest > at then at = latest end
   local slotWidth = math.ceil(window / 60)

@@ -78,9 +78,9 @@ local reply, charges = { verdict, detail, attempt, now, timeRefused }, {}
 local blockIndex = count
 for index = 1, count do
   local algorithm, limit, window, cost, burst, flags, blockFor, endsAt = parseCheck(ARGV[beforeChecks + index])
-  local remaining, reset, wait, text, chargedReset, ttl =
-    decide(algorithm, stored[index] or "", now, limit, window, cost, burst, KEYS[index], endsAt)
   local applies = isNew or isReplay and string.find(flags, "r")
+  local remaining, reset, wait, text, chargedReset, ttl =
+    decide(algorithm, stored[index] or "", now, limit, window, applies and cost or 0, burst, KEYS[index], endsAt)
   if string.find(flags, "b") then
     blockIndex = blockIndex + 1
     local block = (stored[blockIndex] and tonumber(stored[blockIndex]) or 0) - now
@@ -107,6 +107,8 @@ for index = 1, count do
 end
 if reply[1] == "limited" or mode == "peek" then return reply end
 ${beforeCharging}
+if #charges == 0 and not writeClaim then return reply end
+
 local started = 0
 local function writeAll()
   for position = 1, #charges do

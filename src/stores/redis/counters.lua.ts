@@ -27,6 +27,8 @@ export function encodeRefund(check: Check): string {
  *
  *     remaining, reset, wait, and for a check that is charged: the text to store, the reset, and the expiry if it differs
  *
+ * A cost of 0 only reads the counter, and may get no text.
+ *
  * `endsAt` is the end of a period, and `batchLife` is given for a prefetched batch. Each algorithm is a branch, which is
  * cheaper than a function of its own, because Redis creates a script's functions again on every run.
  */

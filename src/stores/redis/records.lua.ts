@@ -26,8 +26,8 @@ local function parse(text)
   if state ~= "running" and state ~= "finished" then return { state = "unreadable" } end
   if clock and expiresAt ~= "0" and tonumber(expiresAt) <= clock then return nil end
   return {
-    state = state, token = token, fingerprint = fingerprint, attempt = tonumber(attempt),
-    leaseEndsAt = tonumber(leaseEndsAt), expiresAt = tonumber(expiresAt), idleTtl = tonumber(idleTtl),
+    state = state, token = token, fingerprint = fingerprint, attempt = attempt + 0,
+    leaseEndsAt = leaseEndsAt + 0, expiresAt = expiresAt + 0, idleTtl = idleTtl + 0,
     rest = string.sub(text, rest)
   }
 end
