@@ -26,14 +26,13 @@ export function underDeadline<Context>(
   if (!timeout) return work().catch(threw);
   return new Promise((resolve) => {
     let running: Promise<Outcome>;
-    const lift = frame.shared.deadline.add(timeout, () => resolve(timeOut(frame, running.catch(threw))));
-    const end = (outcome: Outcome): void => {
+    const lift = frame.shared.deadline.add(timeout, () => resolve(timeOut(frame, running)));
+    // The work starts second, so that its first step already sees the deadline.
+    running = work().catch(threw);
+    running.then((outcome) => {
       lift();
       resolve(outcome);
-    };
-    // The work starts second, so that its first step already sees the deadline.
-    running = work();
-    running.then(end, (error) => end(threw(error)));
+    });
   });
 }
 

@@ -34,15 +34,14 @@ export function admitOrUndo(admitting: Admitting, makeCall: MakeCall): Promise<A
     replies.push(reply);
     return reply;
   };
-  const afterwards = (answer?: AdmitResult): void => {
-    if (answer?.verdict.kind !== "admitted") scope.waitUntil(undo(admitting, replies, answer));
-  };
   let isInDoubt = false;
   const result = makeCall(send, () => {
-    // A send that throws at once is in doubt before there is a `result`.
-    if (!isInDoubt) queueMicrotask(() => result.then(afterwards, () => afterwards()).catch(ignore));
     isInDoubt = true;
   });
+  const afterwards = (answer?: AdmitResult): void => {
+    if (isInDoubt && answer?.verdict.kind !== "admitted") scope.waitUntil(undo(admitting, replies, answer));
+  };
+  result.then(afterwards, () => afterwards()).catch(ignore);
   return result;
 }
 
