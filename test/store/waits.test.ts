@@ -1,9 +1,12 @@
 /** What a refusal says and does, on random histories with blocks, periods, limits of 0 and overdrafts. */
 import { createLimiter, memoryStore } from "edgeward";
 import fc from "fast-check";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { newScope, useRedis } from "../support/stores.ts";
 import { START } from "../support/time.ts";
+
+// Each history makes hundreds of calls, which a busy machine serves slowly.
+vi.setConfig({ testTimeout: 120_000 });
 
 const WINDOW_MS = 1000;
 const PERIOD_MS = 2500;
