@@ -2,23 +2,19 @@
 import { memoryStore, runOnce, StoreError } from "edgeward";
 import { createStore } from "edgeward/store";
 import { expect, it } from "vitest";
-import { until } from "../support/until.ts";
+import { idle } from "../support/time.ts";
 
 const storeThatAdmits = (admit) => createStore({ ...memoryStore(), admit }, { timeout: 30 });
 const runOn = (store) => runOnce({ store, key: "k", onEvent() {} }, () => 1);
 
 // Vitest fails the run on an unhandled rejection.
 it("a wrapper may await other work before it looks at a failed admission", async () => {
-  let hasFailed = false;
   const inner = storeThatAdmits(async () => {
-    setTimeout(() => {
-      hasFailed = true;
-    });
     throw new StoreError("unauthorized", "The token is wrong");
   });
   async function admit(ticket, scope) {
     const admission = inner.admit(ticket, scope);
-    await until(() => hasFailed);
+    await idle();
     return admission;
   }
   await expect(runOn({ ...inner, admit })).rejects.toMatchObject({ reason: "unauthorized" });

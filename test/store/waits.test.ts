@@ -5,7 +5,7 @@ import { describe, expect, it, vi } from "vitest";
 import { newScope, useRedis } from "../support/stores.ts";
 import { START } from "../support/time.ts";
 
-// Each history makes hundreds of calls, which a busy machine serves slowly.
+// Each random step calls the store several times, which is slow on a busy machine.
 vi.setConfig({ testTimeout: 120_000 });
 
 const WINDOW_MS = 1000;

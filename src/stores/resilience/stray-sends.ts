@@ -41,6 +41,7 @@ export function admitOrUndo(admitting: Admitting, makeCall: MakeCall): Promise<A
   const afterwards = (answer?: AdmitResult): void => {
     if (isInDoubt && answer?.verdict.kind !== "admitted") scope.waitUntil(undo(admitting, replies, answer));
   };
+  // Attached at once, so that the undo starts before the caller goes on, and a failure is never unhandled.
   result.then(afterwards, () => afterwards()).catch(ignore);
   return result;
 }
